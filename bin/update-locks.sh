@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Rewrites the lock files from setup.py. Needs uv (pip install uv).
+source "$(dirname "$0")/environment.sh"
+lock() {
+  uv pip compile --quiet --universal --python-version 3.11 --no-annotate --upgrade \
+    --custom-compile-command bin/update-locks.sh setup.py --extra dev "$@"
+}
+lock --output-file requirements.lock
+lock --extra io --output-file requirements-io.lock

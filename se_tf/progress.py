@@ -1,0 +1,25 @@
+"""Progress bars. Commands switch them on; a program that imports the library sees none."""
+
+from typing import Any
+
+from tqdm import tqdm
+
+_shown = False
+
+
+def show_bars(shown: bool) -> None:
+    global _shown
+    _shown = shown
+
+
+def bar(description: str, total: int, unit: str = "file", initial: int = 0) -> Any:
+    return tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        initial=initial,
+        disable=not (_shown and total),
+        leave=False,
+        dynamic_ncols=True,
+        mininterval=0.5,
+    )

@@ -1,0 +1,63 @@
+"""Worker processes, for libraries that hold the GIL (Praat) or can crash (PESQ)."""
+
+import collections
+import signal
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import loky
+
+Result = TypeVar("Result")
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_MAX_WORKERS = 32
+
+
+def core_count() -> int:
+    """The cores that this process may use, container and Slurm limits included."""
+    return min(int(loky.cpu_count()), _MAX_WORKERS)
+
+
+def _leave_interrupts_to_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def map_in_processes(
+    function: Callable[..., Result],
+    jobs: Iterable[tuple[Any, ...]],
+    *,
+    on_crash: Callable[..., Result],
+    processes: int | None = None,
+) -> Iterator[Result]:
+    """Yields `function(*job)` in order, reading only a few jobs ahead.
+
+    A job that kills its process gives `on_crash(*job)` instead; the others are not affected.
+    """
+    processes = processes or core_count()
+
+    def submit(job: tuple[Any, ...]) -> Any:
+        try:
+            return loky.get_reusable_executor(
+                processes, timeout=5, initializer=_leave_interrupts_to_parent, env=_ONE_THREAD
+            ).submit(function, *job)
+        except loky.BrokenProcessPool:
+            return submit(job)  # The next call starts a new pool.
+
+    pending: collections.deque[tuple[tuple[Any, ...], Any]] = collections.deque()
+
+    def oldest_result() -> Result:
+        job, future = pending.popleft()
+        if isinstance(future.exception(), loky.BrokenProcessPool):
+            # Any running job may have been the cause. Running this one alone tells.
+            loky.wait([other for _, other in pending])
+            future = submit(job)
+            if isinstance(future.exception(), loky.BrokenProcessPool):
+                return on_crash(*job)
+        return future.result()
+
+    for job in jobs:
+        pending.append((job, submit(job)))
+        if len(pending) >= 4 * processes:
+            yield oldest_result()
+    while pending:
+        yield oldest_result()

@@ -1,0 +1,45 @@
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+VERSION = re.findall(r'__version__ = "(.*)"', (ROOT / "se_tf/__init__.py").read_text())[0]
+
+setup(
+    name="se_tf",
+    version=VERSION,
+    description="Speech enhancement with online noise mixing and feature-stratified batches",
+    long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    packages=find_packages(include=["se_tf", "se_tf.*"]),
+    package_data={"se_tf": ["py.typed"]},
+    python_requires=">=3.11",
+    install_requires=[
+        "absl-py>=2.0",
+        "filelock>=3.12",
+        "keras>=3.12",
+        "loky>=3.4",
+        "matplotlib>=3.8",
+        "numpy>=1.26",
+        "pesq>=0.0.4",
+        "platformdirs>=4.0",
+        "praat-parselmouth>=0.4.4",
+        "psutil>=5.9",
+        "pystoi>=0.4.1",
+        "soundfile>=0.13",
+        "soxr>=0.5",
+        "tensorboard>=2.16",
+        "tensorflow>=2.16",
+        "tqdm>=4.66",
+    ],
+    extras_require={
+        "gpu": ["tensorflow[and-cuda]>=2.16"],
+        # The last release of tensorflow-io has native ops for this TensorFlow alone.
+        # Its TensorBoard imports pkg_resources, which later setuptools lack.
+        "io": ["tensorflow-io==0.37.1", "tensorflow==2.16.*", "setuptools<81"],
+        "nemo": ["omegaconf>=2.3", "torch>=2.6"],
+        "dev": ["mypy", "pytest", "pytest-xdist", "ruff"],
+    },
+)
