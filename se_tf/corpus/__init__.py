@@ -1,0 +1,1 @@
+"""Audio files, manifests, decoded stores and speech features. Nothing here needs TensorFlow."""

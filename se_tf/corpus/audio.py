@@ -1,0 +1,198 @@
+"""Reading and writing audio files, and the limits on what is read."""
+
+import contextlib
+import io
+import math
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from se_tf import atomic
+from se_tf.errors import InputError
+from se_tf.settings import SAMPLE_RATE_HZ
+
+SUFFIXES = frozenset(
+    ".wav .wave .flac .ogg .oga .opus .mp3 .sph .nist .wv1 .wv2 .aif .aiff .aifc .au .caf .w64 "
+    ".rf64".split()
+)
+MAX_HOURS = 6
+MAX_CHANNELS = 64
+MIN_RATE_HZ, MAX_RATE_HZ = 4000, 384000
+_MAX_MAGNITUDE = 2.0**31  # Float files are sometimes saved on an integer scale.
+_BLOCK_SAMPLES = 1 << 20
+# Programs that write to a pipe cannot know the size, and put a number this large in its place.
+_PLACEHOLDER_SIZE = 0x7FFF0000
+_SHORT_CHUNK = re.compile(r"(?:data|SSND|Data Size|riff)\s*: (\d+) \(should be (\d+)\)")
+_CUT_OFF = "the file is cut off before its end. Copy or export it again."
+
+
+class AudioError(InputError):
+    """An audio file that cannot be used."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path, self.cause = path, cause
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}"
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[soundfile.SoundFile]:
+    """Opens a file whose header is sound and within the limits; failures become AudioError."""
+    if not os.path.isfile(path):
+        raise AudioError(path, "no such file. Check the path.")
+    if path.suffix.lower() == ".raw":
+        raise AudioError(path, "has no header. Convert it with bin/normalize_noise_audio.py.")
+    try:
+        with open(path, "rb") as raw:
+            head = raw.read(1024)
+        if not head:
+            raise AudioError(path, "the file is empty. Remove or replace it.")
+        if head.startswith(b"NIST_1A") and b"shorten" in head:
+            raise AudioError(path, "shorten-compressed SPHERE. Unpack it with sph2pipe or ffmpeg.")
+        with soundfile.SoundFile(os.fsencode(path)) as file:
+            if cause := _header_fault(file, head):
+                raise AudioError(path, cause)
+            yield file
+    except soundfile.LibsndfileError as error:
+        reason = error.error_string.removeprefix("Error : ").rstrip(".")
+        raise AudioError(
+            path, f"not audio, or damaged ({reason}). Remove it or convert it to WAV or FLAC."
+        ) from None
+    except PermissionError:
+        raise AudioError(path, "permission denied. Make it readable.") from None
+
+
+def _header_fault(file: soundfile.SoundFile, head: bytes) -> str | None:
+    if not MIN_RATE_HZ <= file.samplerate <= MAX_RATE_HZ:
+        return f"{file.samplerate} Hz is outside {MIN_RATE_HZ}..{MAX_RATE_HZ} Hz. Resample it."
+    if file.channels > MAX_CHANNELS:
+        return f"{file.channels} channels; the limit is {MAX_CHANNELS}. Keep fewer."
+    # libsndfile reads what is left of a truncated file, and says so only in its log.
+    log = file.extra_info
+    sizes = [(int(stated), int(found)) for stated, found in _SHORT_CHUNK.findall(log)]
+    sphere_count = re.search(rb"sample_count -i (\d+)", head) if file.format == "NIST" else None
+    if (
+        any(found + 1 < stated < _PLACEHOLDER_SIZE for stated, found in sizes)
+        or ("lacks an end-of-stream" in log and "Junk after the last page" in log)
+        or "does not match value from 'ds64'" in log
+        or (sphere_count and int(sphere_count[1]) > file.frames * file.channels)
+    ):
+        return _CUT_OFF
+    if file.frames >= 2**62:
+        return "its header states no length. Export it again, to a file and not to a pipe."
+    if (hours := file.frames / file.samplerate / 3600) > MAX_HOURS:
+        return f"{hours:.1f} hours long; the limit is {MAX_HOURS}. Split it."
+    if file.frames == 0:
+        return "it holds no samples. Remove or replace it."
+    return None
+
+
+def _blocks(path: Path, file: soundfile.SoundFile) -> Iterator[np.ndarray]:
+    """Yields float32 [samples, channels] to the end of the file."""
+    done = 0
+    while len(block := file.read(_BLOCK_SAMPLES // file.channels, "float32", always_2d=True)):
+        if not np.abs(block).max() <= _MAX_MAGNITUDE:
+            raise AudioError(path, "it holds NaN, infinite or huge samples. Export it again.")
+        done += len(block)
+        yield block
+    # Only an MP3 with a Xing or Info frame states its length; the others' is an estimate.
+    if done == 0 or (done < file.frames and (file.format != "MP3" or _states_length(path))):
+        raise AudioError(path, _CUT_OFF)
+
+
+def _states_length(mp3_path: Path) -> bool:
+    with open(mp3_path, "rb") as file:
+        return bool(re.search(b"Xing|Info", file.read(4096)))
+
+
+def _max_length(file: soundfile.SoundFile) -> int:
+    return math.ceil(file.frames * SAMPLE_RATE_HZ / file.samplerate)
+
+
+def max_decoded_length(path: Path) -> int:
+    """An upper bound on `len(read_mono(path))`, from the header alone."""
+    with opened(path) as file:
+        return _max_length(file)
+
+
+def read_mono(path: Path) -> np.ndarray:
+    """Returns float32 [samples] at 16 kHz, the mean of the channels."""
+    with opened(path) as file:
+        return decode_mono(path, file)
+
+
+def decode_mono(path: Path, file: soundfile.SoundFile) -> np.ndarray:
+    samples, filled = np.empty(_max_length(file), np.float32), 0
+    blocks: Iterator[np.ndarray] = (
+        block[:, 0] if file.channels == 1 else block.mean(axis=1) for block in _blocks(path, file)
+    )
+    if file.samplerate != SAMPLE_RATE_HZ:
+        blocks = _resampled(blocks, file.samplerate)
+    for block in blocks:
+        samples[filled : filled + len(block)] = block
+        filled += len(block)
+    return samples[:filled]
+
+
+def _resampled(blocks: Iterator[np.ndarray], rate_hz: int) -> Iterator[np.ndarray]:
+    stream = soxr.ResampleStream(rate_hz, SAMPLE_RATE_HZ, 1)
+    yield from map(stream.resample_chunk, blocks)
+    yield stream.resample_chunk(np.zeros(0, np.float32), last=True)
+
+
+def read_channels(path: Path) -> tuple[np.ndarray, int, str]:
+    """Returns float32 [samples, channels] as stored, the rate in Hz and the sample format."""
+    with opened(path) as file:
+        return np.concatenate(list(_blocks(path, file))), file.samplerate, file.subtype
+
+
+def resample(samples: np.ndarray, from_hz: int, to_hz: int) -> np.ndarray:
+    """Resamples along the first axis, without delay."""
+    return samples if from_hz == to_hz else soxr.resample(samples, from_hz, to_hz)
+
+
+def container_for(path: Path) -> str:
+    """The libsndfile format that a file name asks for."""
+    suffix = path.suffix[1:].upper()
+    other_names = {"OPUS": "OGG", "OGA": "OGG", "AIF": "AIFF", "AIFC": "AIFF", "WAVE": "WAV"}
+    name = "NIST" if suffix in ("SPH", "WV1", "WV2") else other_names.get(suffix, suffix)
+    if name == "RAW" or name not in soundfile.available_formats():
+        raise AudioError(path, "cannot write this kind of file. End the name in .wav or .flac.")
+    return name
+
+
+def encode(samples: np.ndarray, rate_hz: int, container: str, subtype: str | None) -> bytes:
+    buffer = io.BytesIO()
+    channels = 1 if samples.ndim == 1 else samples.shape[1]
+    with soundfile.SoundFile(buffer, "w", rate_hz, channels, subtype, format=container) as file:
+        # One large write overflows the stack inside libsndfile's Vorbis encoder.
+        for start in range(0, len(samples), 1 << 15):
+            file.write(samples[start : start + (1 << 15)])
+    # A float WAV's PEAK chunk holds the time of writing. Without it, equal audio gives equal files.
+    if container == "WAV" and subtype in ("FLOAT", "DOUBLE"):
+        return re.sub(rb"(?s)\A(.{12,80}PEAK.{8}).{4}", rb"\1\0\0\0\0", buffer.getvalue())
+    return buffer.getvalue()
+
+
+def write(
+    path: Path, samples: np.ndarray, rate_hz: int = SAMPLE_RATE_HZ, subtype: str = "FLOAT"
+) -> None:
+    """Writes atomically, in the sample format `subtype` where the container has it."""
+    container = container_for(path)
+    subtype = "OPUS" if path.suffix.lower() == ".opus" else subtype
+    usable = soundfile.check_format(container, subtype) and (
+        container == "MP3" or not subtype.startswith("MPEG")
+    )
+    try:
+        content = encode(samples, rate_hz, container, subtype if usable else None)
+    except soundfile.LibsndfileError as error:
+        raise AudioError(path, f"{error.error_string} Write a .wav file instead.") from None
+    with atomic.writing(path, durable=False) as file:
+        file.write(content)

@@ -1,0 +1,189 @@
+"""Turns comma-separated folders, CSVs and files into a list of audio files."""
+
+import collections
+import dataclasses
+import logging
+import os
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from se_tf.corpus import audio, tables
+from se_tf.errors import InputError
+from se_tf.settings import Paths
+
+log = logging.getLogger(__name__)
+
+# Audio that libsndfile cannot read. Finding it in a folder deserves a word; a README does not.
+_UNREADABLE_SUFFIXES = frozenset({".raw", ".pcm", ".m4a", ".aac", ".wma", ".webm", ".amr", ".g722"})
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Entry:
+    """One audio file, and what its manifest row says about it."""
+
+    path: Path
+    source: Path  # The folder, CSV or file that the user named.
+    line: int = 0  # In the CSV, if there is one.
+    columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}, line {self.line}" if self.line else str(self.path)
+
+    @property
+    def speaker(self) -> str:
+        return self.columns.get("speaker", "")
+
+    @property
+    def folder(self) -> str:
+        """The folder that holds the file; for noise, its kind."""
+        if self.line or self.path.parent in (self.source, self.source.parent):
+            return self.path.parent.name
+        return self.path.parent.relative_to(self.source).as_posix()
+
+    def describe(self, cause: str) -> str:
+        return f"{self.place}: {self.path}: {cause}" if self.line else f"{self.path}: {cause}"
+
+
+def absolute(text: str | os.PathLike[str]) -> Path:
+    """Expands `~` and `$VARIABLE`, which no shell does for a flagfile."""
+    path = os.fspath(text)
+    if not os.path.lexists(path):
+        path = os.path.expandvars(os.path.expanduser(path))
+    return _normal(os.path.join(os.getcwd(), path))
+
+
+def _normal(path: str) -> Path:
+    # Dropping "link/.." as text would lead somewhere else than following it.
+    if ".." in path:
+        folder, name = os.path.split(path)
+        return Path(os.path.normpath(os.path.join(os.path.realpath(folder), name)))
+    return Path(path)
+
+
+def split_paths(paths: Paths) -> list[Path]:
+    """Splits text at the commas that are not part of an existing name."""
+    if not isinstance(paths, str):
+        return [absolute(p) for p in ([paths] if isinstance(paths, os.PathLike) else paths)]
+    pieces, found = paths.split(","), []
+    while pieces:
+        joined = [",".join(pieces[:count]).strip() for count in range(len(pieces), 0, -1)]
+        name = next((text for text in joined if os.path.lexists(absolute(text))), joined[-1])
+        pieces = pieces[name.count(",") + 1 :]
+        if name:
+            found.append(absolute(name))
+    return found
+
+
+def list_audio(paths: Paths) -> list[Entry]:
+    """Lists every source in turn. One error reports all the sources that cannot be listed."""
+    entries: list[Entry] = []
+    problems = []
+    for source in split_paths(paths):
+        try:
+            entries += _list_source(source)
+        except InputError as error:
+            problems.append(str(error))
+    if problems:
+        raise InputError("\n".join(problems))
+    return entries
+
+
+def _list_source(source: Path) -> list[Entry]:
+    if os.path.isdir(source):
+        return [Entry(path, source) for path in list_folder(source)]
+    if not os.path.exists(source):
+        raise InputError(f"{source}: no such file or folder. Check the path.")
+    if source.suffix.lower() not in tables.SUFFIXES:
+        return [Entry(source, source)]
+    entries = []
+    for line, row in tables.read_manifest(source):
+        name = row.pop(tables.PATH_COLUMN)
+        if not name or "\0" in name:
+            raise InputError(f"{source}, line {line}: no wav_filename. Fill or remove the row.")
+        entries.append(Entry(_row_path(source.parent, name), source, line, row))
+    return entries
+
+
+def _row_path(folder: Path, name: str) -> Path:
+    """Finds a row's file, whichever system wrote its slashes and accents."""
+    spellings = [os.path.expanduser(name.replace("\\", "/")), name]
+    if not name.isascii():
+        spellings += [unicodedata.normalize(form, spellings[0]) for form in ("NFC", "NFD")]
+    paths = [os.path.join(folder, spelling) for spelling in dict.fromkeys(spellings)]
+    return _normal(next(filter(os.path.exists, paths), paths[0]) if paths[1:] else paths[0])
+
+
+def list_folder(folder: Path, suffixes: frozenset[str] = audio.SUFFIXES) -> list[Path]:
+    """Every audio file below `folder`, in a fixed order. Hidden files are not audio."""
+    files = list(_walk(folder))
+    found = [path for path in files if path.suffix.lower() in suffixes]
+    unreadable = [p for p in files if p.suffix.lower() in _UNREADABLE_SUFFIXES - suffixes]
+    advice = (
+        f"{len(unreadable)} file(s) such as {unreadable[0].name} cannot be read; "
+        "convert .raw with bin/normalize_noise_audio.py and the others with ffmpeg."
+        if unreadable
+        else "Put WAV, FLAC, Ogg or MP3 files in it."
+    )
+    if not found:
+        raise InputError(f"{folder}: no audio files in this folder. {advice}")
+    if unreadable:
+        log.warning("%s: %s", folder, advice)
+    return found
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    def fail(error: OSError) -> None:
+        raise InputError(f"{error.filename}: {error.strerror}. Make the folder readable.")
+
+    top = Path(os.path.realpath(root))
+    seen = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True, onerror=fail):
+        seen.add(os.path.realpath(folder))
+        wanted = []
+        for name in sorted(subfolders):
+            real = Path(os.path.realpath(os.path.join(folder, name)))
+            # A link to a folder inside the tree repeats files, and one to a parent escapes it.
+            loops = os.path.islink(os.path.join(folder, name)) and (
+                real.is_relative_to(top) or top.is_relative_to(real)
+            )
+            if not (name.startswith(".") or name == "__MACOSX" or loops or str(real) in seen):
+                seen.add(str(real))
+                wanted.append(name)
+        subfolders[:] = wanted
+        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+
+
+def counterparts(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry | None]:
+    """For each entry, the other file of the same name, in any format; None if there is none.
+
+    Where a name occurs in several folders, the one that shares most of the path is taken.
+    """
+    by_ending: dict[tuple[str, ...], list[Entry]] = collections.defaultdict(list)
+    for other in others:
+        for ending in _endings(other.path):
+            by_ending[ending].append(other)
+    matches: list[Entry | None] = []
+    for entry in entries:
+        best = next((by_ending[e] for e in _endings(entry.path) if e in by_ending), [])
+        best = [other for other in best if other.path.suffix == entry.path.suffix] or best
+        # speaker1/001.wav is no stand-in for a missing speaker2/001.wav.
+        best = [other for other in best if _same_subfolder(entry, other)]
+        if len({other.path for other in best}) > 1:
+            raise InputError(
+                f"{entry.path}: both {best[0].path} and {best[1].path} match its name. "
+                "Use the same folder layout on both sides."
+            )
+        matches.append(best[0] if best else None)
+    return matches
+
+
+def _endings(path: Path) -> list[tuple[str, ...]]:
+    parts = (*path.parent.parts, unicodedata.normalize("NFC", path.stem).lower())
+    return [parts[start:] for start in range(len(parts))]
+
+
+def _same_subfolder(first: Entry, second: Entry) -> bool:
+    nested = [e for e in (first, second) if e.source in e.path.parent.parents]
+    return len(nested) < 2 or first.line > 0 or first.path.parent.name == second.path.parent.name

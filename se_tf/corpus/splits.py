@@ -1,0 +1,239 @@
+"""Loads the train, dev and test splits in one pass that finds every bad file."""
+
+import dataclasses
+import logging
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from se_tf.corpus import disk_cache, listing, measure, store, tables
+from se_tf.corpus.listing import Entry
+from se_tf.corpus.store import Recordings
+from se_tf.errors import InputError
+from se_tf.settings import SAMPLE_RATE_HZ, LoadSettings, Sources
+
+log = logging.getLogger(__name__)
+
+# Each role's audio lives in the speech store or in the noise store.
+_STORE_OF_ROLE = {
+    "speech": "speech",
+    "noisy": "speech",
+    "talkers": "speech",
+    "noise": "noise",
+    "impulse_responses": "noise",
+}
+_CACHE_FLAGS = {"speech": "audio_aug_mix_speech_cache", "noise": "audio_aug_mix_noise_cache"}
+_YES, _NO = ("", "1", "1.0", "1,0", "true", "yes"), ("0", "0.0", "0,0", "false", "no")
+PAIR_TOLERANCE_SAMPLES = 2  # Resampling rounds lengths.
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    name: str
+    speech: Recordings
+    noisy: Recordings  # Empty, or one for each utterance.
+    noise: Recordings
+    talkers: Recordings
+    impulse_responses: Recordings
+    wants_noise: np.ndarray  # The `noise_flag` column: bool for each utterance.
+
+    @property
+    def is_mixed(self) -> bool:
+        return bool(self.noise or self.talkers or self.impulse_responses)
+
+    @property
+    def is_degraded(self) -> bool:
+        """Whether the model's input differs from its target at all."""
+        return self.is_mixed or bool(self.noisy)
+
+    def roles(self) -> Iterator[tuple[str, Recordings]]:
+        return ((role, getattr(self, role)) for role in _STORE_OF_ROLE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Corpus:
+    splits: dict[str, Split]
+    skipped: list[tuple[Entry, str]]  # With the cause.
+
+    def input_paths(self) -> Iterator[Path]:
+        for split in self.splits.values():
+            for _, recordings in split.roles():
+                for entry in recordings.entries:
+                    yield from (entry.path, entry.source)
+
+    def write_skipped(self, folder: Path) -> None:
+        """Lists the skipped files in `skipped.csv`, if there are any or there were last time."""
+        path = folder / "skipped.csv"
+        if self.skipped or path.exists():
+            rows = [
+                {"filename": str(e.path), "listed_in": e.place if e.line else "", "cause": cause}
+                for e, cause in self.skipped
+            ]
+            tables.write_table(path, ("filename", "listed_in", "cause"), rows)
+        if self.skipped:
+            log.info("The skipped files are listed in %s.", path)
+
+
+Listed = dict[str, dict[str, list[Entry]]]  # By split, then by role.
+
+
+def load(sources: Mapping[str, Sources], settings: LoadSettings) -> Corpus:
+    """Loads the splits that have speech."""
+    listed, bad = _list_all(sources)
+    faults: dict[Path, str] = {}
+    stores = _decode_all(listed, settings, faults)
+    for roles in listed.values():
+        bad += _drop_bad_files(roles, faults, stores["speech"])
+    bad = list({(entry.path, entry.place): (entry, cause) for entry, cause in bad}.values())
+    if bad and not settings.skip_bad_files:
+        raise InputError(_report(bad))
+    for entry, cause in bad:
+        log.warning("Skipped %s", entry.describe(cause))
+    if bad:
+        log.warning("Skipped %d bad file(s).", len(bad))
+    splits = {}
+    for name, roles in listed.items():
+        for role, entries in roles.items():
+            if not entries and listing.split_paths(getattr(sources[name], role)):
+                raise InputError(f"Every file of the {name} {role} is bad. Give usable files.")
+        found = {
+            role: Recordings(roles[role], stores[kind]) for role, kind in _STORE_OF_ROLE.items()
+        }
+        splits[name] = Split(name, **found, wants_noise=_noise_flags(roles["speech"]))
+        log.info("%s: %s.", name.capitalize(), _summary(splits[name]))
+    _warn_of_overlap(splits)
+    return Corpus(splits, bad)
+
+
+def _list_all(sources: Mapping[str, Sources]) -> tuple[Listed, list[tuple[Entry, str]]]:
+    listed: Listed = {}
+    problems = []
+    for name, given in sources.items():
+        if not listing.split_paths(given.speech):
+            continue
+        listed[name] = {}
+        for role in _STORE_OF_ROLE:
+            try:
+                listed[name][role] = listing.list_audio(getattr(given, role))
+            except InputError as error:
+                problems += str(error).splitlines()
+    if problems:
+        raise InputError("\n".join(dict.fromkeys(problems)))
+    unpaired = []
+    for name, roles in listed.items():
+        roles["speech"] = roles["speech"][: sources[name].limit or None]
+        _noise_flags(roles["speech"])
+        if roles["noisy"] and roles["impulse_responses"]:
+            raise InputError(
+                f"The {name} set has both ready-made noisy files and impulse responses, but "
+                "speech that is already mixed cannot be reverberated alone. Give one of them."
+            )
+        if roles["noisy"]:
+            cause = f"no noisy file of this name in {roles['noisy'][0].source}. Add it."
+            matches = listing.counterparts(roles["speech"], roles["noisy"])
+            pairs = list(zip(roles["speech"], matches, strict=True))
+            unpaired += [(clean, cause) for clean, noisy in pairs if noisy is None]
+            roles["speech"] = [clean for clean, noisy in pairs if noisy]
+            roles["noisy"] = [noisy for noisy in matches if noisy]
+    return listed, unpaired
+
+
+def _decode_all(
+    listed: Listed, settings: LoadSettings, faults: dict[Path, str]
+) -> dict[str, store.Store]:
+    paths: dict[str, dict[Path, None]] = {kind: {} for kind in _CACHE_FLAGS}
+    for roles in listed.values():
+        for role, entries in roles.items():
+            paths[_STORE_OF_ROLE[role]].update(dict.fromkeys(entry.path for entry in entries))
+    caches = {"speech": settings.speech_cache, "noise": settings.noise_cache}
+    lengths = {k: measure.read_headers(paths[k], faults) for k in paths if caches[k] is None}
+    keep = settings.decoder == "soundfile"
+    if keep:
+        store.check_memory({_CACHE_FLAGS[k]: sum(found.values()) for k, found in lengths.items()})
+    return {
+        kind: store.decode(lengths[kind], faults, kind, keep)
+        if cache is None
+        else disk_cache.load(cache, list(paths[kind]), faults, kind)
+        for kind, cache in caches.items()
+    }
+
+
+def _drop_bad_files(
+    roles: dict[str, list[Entry]], faults: dict[Path, str], speech: store.Store
+) -> list[tuple[Entry, str]]:
+    bad = [(e, faults[e.path]) for entries in roles.values() for e in entries if e.path in faults]
+    if roles["noisy"]:
+        pairs = []
+        for clean, noisy in zip(roles["speech"], roles["noisy"], strict=True):
+            if clean.path in faults or noisy.path in faults:
+                continue
+            lengths = speech.facts[noisy.path].length, speech.facts[clean.path].length
+            if abs(lengths[0] - lengths[1]) <= PAIR_TOLERANCE_SAMPLES:
+                pairs.append((clean, noisy))
+            else:
+                cause = "{} samples, but its clean file has {}. Align the pair.".format(*lengths)
+                bad.append((noisy, cause))
+        roles["speech"], roles["noisy"] = [c for c, _ in pairs], [n for _, n in pairs]
+    for role, entries in roles.items():
+        roles[role] = [entry for entry in entries if entry.path not in faults]
+    return bad
+
+
+def _report(bad: list[tuple[Entry, str]]) -> str:
+    lines = [entry.describe(cause) for entry, cause in bad]
+    if len(lines) == 1:
+        return f"{lines[0]} Or pass --skip_bad_files."
+    return "\n".join([*lines, f"{len(lines)} bad files. Mend them, or pass --skip_bad_files."])
+
+
+def _noise_flags(entries: list[Entry]) -> np.ndarray:
+    cells = [entry.columns.get("noise_flag", "").lower() for entry in entries]
+    for entry, cell in zip(entries, cells, strict=True):
+        if cell not in _YES + _NO:
+            raise InputError(f"{entry.place}: noise_flag is {cell!r}. Write 1 (mix) or 0 (clean).")
+    return np.array([cell in _YES for cell in cells], bool)
+
+
+def _summary(split: Split) -> str:
+    return "; ".join(
+        f"{role.replace('_', ' ')} {len(found)} file(s), "
+        f"{found.lengths.sum() / SAMPLE_RATE_HZ / 60:.1f} min"
+        for role, found in split.roles()
+        if found
+    )
+
+
+def _warn_of_overlap(splits: dict[str, Split]) -> None:
+    if "train" not in splits:
+        return
+
+    def shareable(split: Split) -> dict[str, dict[object, str]]:
+        voices = (split.speech, split.talkers)
+        return {
+            "noise file(s)": _names_by_content(split.noise),
+            "speech file(s)": _names_by_content(*voices),
+            "impulse response(s)": _names_by_content(split.impulse_responses),
+            "speaker(s)": {e.speaker: e.speaker for r in voices for e in r.entries if e.speaker},
+        }
+
+    seen = shareable(splits["train"])
+    for split in (split for split in splits.values() if split.name != "train"):
+        for kind, names in shareable(split).items():
+            if shared := [name for key, name in names.items() if key in seen[kind]]:
+                log.warning(
+                    "The %s set shares %d %s with train, such as %s, so its scores will flatter "
+                    "the model. Keep the sets apart.",
+                    split.name,
+                    len(shared),
+                    kind,
+                    shared[0],
+                )
+
+
+def _names_by_content(*groups: Recordings) -> dict[object, str]:
+    return {
+        facts.checksum: entry.path.name
+        for group in groups
+        for entry, facts in zip(group.entries, group.facts, strict=True)
+    }
