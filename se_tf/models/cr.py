@@ -1,0 +1,41 @@
+"""Complex regression: one pass of NCSN++M from the noisy spectrogram to the clean one."""
+
+from collections.abc import Sequence
+
+from keras import ops
+
+from se_tf.models.parts import front_end
+from se_tf.models.parts.base import Model, Tensor, valid_mean
+from se_tf.models.parts.ncsnpp import NCSNpp
+
+RECIPE = {
+    "sizes": {
+        "paper": {"widths": [128, 128, 256, 256, 256], "blocks": 3},
+        "small": {"widths": [32, 32, 64, 64, 64], "blocks": 2},
+        "tiny": {"widths": [16, 16, 32, 32, 32], "blocks": 1},
+    },
+    "xla_on": ["gpu"],
+    "one_by_one_on_cpu": True,
+}
+
+
+class ComplexRegression(Model):
+    def __init__(self, widths: Sequence[int], blocks: int, seed: int, policy: str) -> None:
+        super().__init__()
+        self.network = NCSNpp(2, widths, blocks, timed=False, seed=seed, policy=policy)
+
+    def _normalised_estimate(self, noisy: Tensor) -> Tensor:
+        spectrogram = front_end.to_spectrogram(front_end.normalised(noisy, noisy))
+        return front_end.to_waveform(self.network(spectrogram), ops.shape(noisy)[1])
+
+    def call(self, noisy: Tensor) -> Tensor:
+        return self._normalised_estimate(noisy) * front_end.peak(noisy)
+
+    def example_losses(
+        self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor
+    ) -> Tensor:
+        error = self._normalised_estimate(noisy) - front_end.normalised(clean, noisy)
+        return valid_mean(ops.square(error), lengths)
+
+
+MODEL = ComplexRegression

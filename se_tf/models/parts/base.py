@@ -1,0 +1,96 @@
+"""What training and inference expect of a model."""
+
+import random
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+Tensor = Any  # Of whichever backend Keras runs on.
+Seeds = Callable[[], int]
+
+
+class Model(keras.layers.Layer):
+    """Waveform in, waveform out. A model owns its normalisation, front end and loss.
+
+    Waveforms are float32 [batch, samples] at 16 kHz, at any level and of any length.
+    """
+
+    # A causal model sets these and implements `initial_state` and `stream`.
+    hop_samples = 0
+    delay_samples = 0
+
+    def __init__(self) -> None:
+        super().__init__(dtype="float32")
+        self.built = True  # Constructors create all weights.
+
+    def call(self, noisy: Tensor) -> Tensor:
+        """Returns the enhanced waveform, aligned with `noisy` and as long."""
+        raise NotImplementedError
+
+    def example_losses(
+        self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor
+    ) -> Tensor:
+        """Returns float32 [batch]. No example's loss may depend on another example.
+
+        Samples from int32 `lengths` [batch] on are padding. int32 `seeds` [batch, 2] are all the
+        randomness that the loss may use.
+        """
+        raise NotImplementedError
+
+    def initial_state(self, batch_size: Any) -> list[Tensor]:
+        raise NotImplementedError
+
+    def stream(self, chunk: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """Enhances a whole number of hops. The output runs `delay_samples` behind the input."""
+        raise NotImplementedError
+
+    def parameter_count(self) -> int:
+        return sum(int(np.prod(weight.shape)) for weight in self.trainable_weights)
+
+    def named_weights(self) -> dict[str, keras.Variable]:
+        """Stored models use these names, so every layer is given one that is unique."""
+        named = {weight.path: weight for weight in self.weights}
+        if len(named) != len(self.weights):
+            raise ValueError("Two layers of this model have the same name.")
+        return named
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: ops.convert_to_numpy(w) for name, w in self.named_weights().items()}
+
+    def assign(self, arrays: Mapping[str, np.ndarray]) -> None:
+        weights = self.named_weights()
+        for name in sorted({*weights, *arrays}):
+            if (
+                name not in weights
+                or name not in arrays
+                or weights[name].shape != arrays[name].shape
+            ):
+                raise ValueError(f"the weight {name} does not fit the network")
+        for name, weight in weights.items():
+            weight.assign(arrays[name])
+
+
+def has_gpu() -> bool:
+    return any("gpu" in device.lower() for device in keras.distribution.list_devices())
+
+
+def seed_sequence(seed: int) -> Seeds:
+    """Gives each initialiser a seed of its own, without touching any global generator."""
+    generator = random.Random(seed)
+    return lambda: int(generator.random() * (2**31 - 1))
+
+
+def dense(name: str, inputs: int, units: int, seeds: Seeds, policy: str) -> keras.layers.Dense:
+    initializer = keras.initializers.GlorotUniform(seeds())
+    layer = keras.layers.Dense(units, kernel_initializer=initializer, name=name, dtype=policy)
+    layer.build((None, inputs))
+    return layer
+
+
+def valid_mean(values: Tensor, counts: Tensor) -> Tensor:
+    """Averages each row of [batch, positions] over its first `counts` positions."""
+    valid = ops.arange(ops.shape(values)[1], dtype="int32")[None] < counts[:, None]
+    return ops.sum(ops.where(valid, values, 0.0), axis=1) / ops.cast(counts, "float32")
