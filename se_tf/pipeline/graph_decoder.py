@@ -1,0 +1,101 @@
+"""Decodes and resamples with tensorflow-io, in the graph, every time a file is used."""
+
+import functools
+import math
+import os
+import warnings
+
+import numpy as np
+import tensorflow as tf
+
+from se_tf import progress
+from se_tf.corpus import audio
+from se_tf.corpus.store import Recordings
+from se_tf.errors import InputError
+from se_tf.settings import SAMPLE_RATE_HZ
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")
+    import tensorflow_io as tfio
+    from tensorflow_io.python.ops import core_ops
+
+# By libsndfile's container and sample format: the decoder and the integer type that it returns.
+_CODECS = {
+    ("WAV", "PCM_U8"): (tfio.audio.decode_wav, tf.uint8),
+    ("WAV", "PCM_16"): (tfio.audio.decode_wav, tf.int16),
+    ("WAV", "PCM_24"): (tfio.audio.decode_wav, tf.int32),
+    ("WAV", "FLOAT"): (tfio.audio.decode_wav, tf.float32),
+    ("FLAC", "PCM_S8"): (tfio.audio.decode_flac, tf.uint8),
+    ("FLAC", "PCM_16"): (tfio.audio.decode_flac, tf.int16),
+    ("FLAC", "PCM_24"): (tfio.audio.decode_flac, tf.int32),
+    ("OGG", "VORBIS"): (tfio.audio.decode_vorbis, None),
+    ("MP3", "MPEG_LAYER_III"): (tfio.audio.decode_mp3, None),
+}
+_REMEDY = "Convert it to 16-bit WAV or FLAC, or drop --audio_decoder=tfio."
+
+
+class GraphDecoder:
+    """Every file is decoded once here, so that a fault shows before training and not during it."""
+
+    def __init__(self, recordings: Recordings) -> None:
+        self._kinds: dict[tuple[tuple[str, str], int], int] = {}  # Numbers each codec and rate.
+        kinds, problems = [], []
+        for entry in recordings.entries:
+            with audio.opened(entry.path) as file:
+                codec = (file.format.removesuffix("EX"), file.subtype)
+                kinds.append(self._kinds.setdefault((codec, file.samplerate), len(self._kinds)))
+            if codec not in _CODECS:
+                problems.append(
+                    entry.describe(f"tensorflow-io has no {' '.join(codec)}. {_REMEDY}")
+                )
+        if problems:
+            raise InputError("\n".join(problems))
+        with tf.device("CPU:0"):
+            self._paths = tf.constant([os.fsencode(entry.path) for entry in recordings.entries])
+            self._kind, self._lengths = tf.constant(kinds), tf.constant(recordings.lengths)
+            self.powers = self._measure(recordings)
+
+    def _measure(self, recordings: Recordings) -> np.ndarray:
+        """Levels as this decoder gives them: its resampler keeps a little less of the top band."""
+        power_of = tf.function(lambda file: tf.reduce_mean(self.decode(file) ** 2), autograph=False)
+        powers, problems = np.zeros(len(recordings), np.float32), []
+        with progress.bar("Checking tensorflow-io", len(recordings)) as bar:
+            for number, entry in enumerate(recordings.entries):
+                try:
+                    powers[number] = power_of(tf.constant(number, tf.int64))
+                except tf.errors.OpError:
+                    powers[number] = math.nan
+                if not 0.5 < powers[number] / recordings.powers[number] < 2:
+                    problems.append(entry.describe(f"tensorflow-io misreads it. {_REMEDY}"))
+                bar.update()
+        if problems:
+            raise InputError("\n".join(problems))
+        return powers
+
+    def decode(self, file: tf.Tensor) -> tf.Tensor:
+        """Returns float32 [samples], aligned with the default decoder's and as long."""
+        content, length = tf.io.read_file(self._paths[file]), self._lengths[file]
+        branches = [functools.partial(_decode, content, *kind) for kind in self._kinds]
+        samples = tf.switch_case(self._kind[file], branches)[:length]
+        return tf.pad(samples, [[0, length - tf.size(samples, tf.int64)]])
+
+
+def _decode(content: tf.Tensor, codec: tuple[str, str], rate_hz: int) -> tf.Tensor:
+    decoder, dtype = _CODECS[codec]
+    samples = tf.cast(decoder(content, dtype=dtype) if dtype else decoder(content), tf.float32)
+    if dtype == tf.uint8:
+        samples = samples / 128 - 1
+    elif dtype and dtype.is_integer:
+        samples /= -float(dtype.min)
+    samples = tf.reshape(tf.reduce_mean(samples, axis=1), [-1])
+    return samples if rate_hz == SAMPLE_RATE_HZ else _resample(samples, rate_hz)
+
+
+def _resample(samples: tf.Tensor, rate_hz: int) -> tf.Tensor:
+    """Undoes the delay of tensorflow-io's resampler, half of its filter, to the exact sample."""
+    taps = -(-max(64 * rate_hz // SAMPLE_RATE_HZ, 64) // 8) * 8
+    # Padded up to a whole period of both rates, the delay is a whole number of output samples.
+    lead = -(taps // 2) % (rate_hz // math.gcd(rate_hz, SAMPLE_RATE_HZ))
+    padded = tf.pad(samples, [[lead, taps]])[:, None]
+    resampled = core_ops.io_audio_resample(padded, rate_in=rate_hz, rate_out=SAMPLE_RATE_HZ)
+    return tf.reshape(resampled, [-1])[(lead + taps // 2) * SAMPLE_RATE_HZ // rate_hz :]

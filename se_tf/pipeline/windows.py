@@ -1,0 +1,70 @@
+"""Cuts windows out of recordings, in the graph."""
+
+import weakref
+
+import tensorflow as tf
+
+from se_tf.corpus.store import Recordings, Store
+
+_variables: "weakref.WeakKeyDictionary[Store, tf.Variable]" = weakref.WeakKeyDictionary()
+
+
+def _as_variable(store: Store) -> tf.Variable:
+    """Shares the store's memory. tf.data would copy a constant every time an epoch starts."""
+    if store not in _variables and store.samples is not None:
+        with tf.device("CPU:0"):
+            shared = tf.experimental.dlpack.from_dlpack(store.samples.__dlpack__())
+            _variables[store] = tf.Variable(shared, trainable=False)
+    return _variables[store]
+
+
+class Windows:
+    """Reads windows of `recordings`; with `looped`, a window may run past a file's end."""
+
+    def __init__(self, recordings: Recordings, looped: bool = False) -> None:
+        self._looped = looped
+        with tf.device("CPU:0"):
+            self._starts, self._sizes = (
+                tf.constant(recordings.starts),
+                tf.constant(recordings.lengths),
+            )
+        self._decoder, self.powers = None, recordings.powers
+        if recordings.store.samples is None:
+            from se_tf.pipeline.graph_decoder import GraphDecoder
+
+            self._decoder = GraphDecoder(recordings)
+            self.powers = self._decoder.powers
+        else:
+            self._samples = _as_variable(recordings.store)
+
+    def read(
+        self, files: tf.Tensor, offsets: tf.Tensor, lengths: tf.Tensor, width: int | tf.Tensor
+    ) -> tf.Tensor:
+        """Returns float32 [*files.shape, width], with zeros after each window's length."""
+        shape = files.shape.as_list()
+        files, offsets, lengths = (tf.reshape(x, [-1, 1]) for x in (files, offsets, lengths))
+        if self._decoder:
+            arrays = [self._decoder.decode(file) for file in tf.unstack(files[:, 0])]
+            starts = tf.zeros_like(offsets)
+        else:
+            arrays, starts = (
+                [self._samples.value()] * files.shape[0],
+                tf.gather(self._starts, files),
+            )
+        if self._looped:
+            sizes = tf.gather(self._sizes, files)
+            wraps = offsets + lengths > sizes
+            skips = tf.where(wraps, offsets, tf.zeros_like(offsets))
+            pieces = _slices(arrays, starts + offsets - skips, tf.where(wraps, sizes, lengths))
+            # For a window inside its file, this tile and the slice after it copy nothing.
+            repeats = tf.unstack(tf.maximum((skips + lengths + sizes - 1) // sizes, 1))
+            pieces = _slices(list(map(tf.tile, pieces, repeats)), skips, lengths)
+        else:
+            pieces = _slices(arrays, starts + offsets, lengths)
+        paddings = tf.unstack(tf.pad(width - lengths[:, None], [[0, 0], [0, 0], [1, 0]]))
+        stacked = tf.stack(list(map(tf.pad, pieces, paddings)))
+        return tf.reshape(stacked, [*shape, width if isinstance(width, int) else -1])
+
+
+def _slices(arrays: list[tf.Tensor], starts: tf.Tensor, lengths: tf.Tensor) -> list[tf.Tensor]:
+    return list(map(tf.slice, arrays, tf.unstack(starts), tf.unstack(lengths)))
