@@ -1,0 +1,1 @@
+"""The four metrics and their tables. Nothing here needs TensorFlow."""

@@ -1,0 +1,122 @@
+"""The utterances of an evaluation: a split's fixed mixes, or a ready-made set of folders."""
+
+import dataclasses
+import itertools
+import logging
+import math
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from se_tf.corpus import audio, listing
+from se_tf.corpus.listing import Entry
+from se_tf.corpus.splits import Split
+from se_tf.errors import InputError
+from se_tf.pipeline import records
+from se_tf.scoring.utterances import Signal, Utterance
+
+log = logging.getLogger(__name__)
+
+Enhance = Callable[[np.ndarray], np.ndarray]
+
+# Many systems drop the last frame, or pad to a whole one.
+_LENGTH_TOLERANCE_SAMPLES = 1024
+
+
+def from_mixes(
+    split: Split, examples: Iterable[dict[str, Any]], enhance: Enhance
+) -> Iterator[Utterance]:
+    for example in examples:
+        labels = records.describe(split, example)
+        for column in ("quantile", "offset_samples", "filtered"):  # These describe training.
+            del labels[column]
+        yield Utterance(labels, example["clean"], example["noisy"], enhance(example["noisy"]))
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadyMade:
+    """Clean files, each with the noisy and maybe the enhanced file of the same name."""
+
+    clean: list[Entry]
+    others: dict[str, list[Entry | None]]
+
+    @classmethod
+    def find(cls, clean: str, noisy: str, enhanced: str | None, limit: int) -> "ReadyMade":
+        references, others = listing.list_audio(clean), {}
+        for side, folder in (("noisy", noisy), ("enhanced", enhanced)):
+            if folder:
+                found = listing.list_audio(folder)
+                matches = listing.counterparts(references, found)
+                if not any(matches):
+                    raise InputError(
+                        f"--{side}_dir={folder}: no file has the name of a file in {clean}, such "
+                        f"as {references[0].path.name}. Use the same names in both."
+                    )
+                if extra := len(found) - len({match.path for match in matches if match}):
+                    log.warning(
+                        "%s: %d file(s) have no clean file and are not scored.", folder, extra
+                    )
+                others[side] = matches
+        return cls(references[: limit or None], others)
+
+    def paths(self) -> list[Path]:
+        entries = itertools.chain(self.clean, *self.others.values())
+        return [entry.path for entry in entries if entry]
+
+    def utterances(self, enhance: Enhance | None) -> Iterator[Utterance]:
+        for number, entry in enumerate(self.clean):
+            labels: dict[str, Any] = {
+                "wav_filename": str(entry.path),
+                "speaker": entry.speaker or None,
+            }
+            signals = {"clean": _read(entry, "clean")}
+            signals |= {side: _read(entries[number], side) for side, entries in self.others.items()}
+            if enhance:
+                noisy = signals["noisy"]
+                signals["enhanced"] = noisy if isinstance(noisy, str) else enhance(noisy)
+            labels["note"] = _match_lengths(signals)
+            labels["snr_db"] = _snr_db(signals["clean"], signals["noisy"])
+            yield Utterance(labels, **signals)
+
+
+def _read(entry: Entry | None, side: str) -> Signal:
+    try:
+        return audio.read_mono(entry.path) if entry else f"there is no {side} file of this name"
+    except audio.AudioError as error:
+        return str(error)
+
+
+def _match_lengths(signals: dict[str, Signal]) -> str | None:
+    """Cuts off small differences at the end, and says so. A large one leaves no score."""
+    if isinstance(clean := signals["clean"], str):
+        return None
+    for side, signal in signals.items():
+        if (
+            not isinstance(signal, str)
+            and abs(len(signal) - len(clean)) > _LENGTH_TOLERANCE_SAMPLES
+        ):
+            signals[side] = f"the {side} file has {len(signal)} samples and the clean {len(clean)}"
+    arrays = {side: signal for side, signal in signals.items() if not isinstance(signal, str)}
+    lengths = sorted(map(len, arrays.values()))
+    signals.update({side: signal[: lengths[0]] for side, signal in arrays.items()})
+    return f"cut by {lengths[-1] - lengths[0]} samples to one length" if np.ptp(lengths) else None
+
+
+def _snr_db(clean: Signal, noisy: Signal) -> float | None:
+    if isinstance(clean, str) or isinstance(noisy, str):
+        return None
+    speech, noise = (np.square(x, dtype=np.float64).sum() for x in (clean, noisy - clean))
+    return 10 * math.log10(speech / noise) if speech and noise else None
+
+
+def with_examples(
+    utterances: Iterable[Utterance], folder: Path, prefix: str, count: int
+) -> Iterator[Utterance]:
+    """Passes the utterances on, and writes the first `count` as WAV files to listen to."""
+    for number, utterance in enumerate(utterances):
+        for side in ("clean", "noisy", "enhanced") if number < count else ():
+            if not isinstance(signal := getattr(utterance, side), str):
+                audio.write(folder / f"{prefix}_{number}_{side}.wav", signal)
+        yield utterance

@@ -1,0 +1,97 @@
+"""Everything that defines a training run, and the checks that need no TensorFlow."""
+
+import dataclasses
+import logging
+from typing import Any
+
+from se_tf import checkpoints, models
+from se_tf.corpus.splits import Split
+from se_tf.corpus.strata import Strata
+from se_tf.errors import InputError
+from se_tf.settings import DeviceSettings, MixSettings, OptimizerSettings, RunSettings
+from se_tf.training import state
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Job:
+    spec: models.ModelSpec
+    train: Split
+    dev: Split | None
+    strata: Strata
+    batch_size: int
+    crop_seconds: float
+    seed: int
+    evaluation_seed: int
+    mix: MixSettings
+    optimizer: OptimizerSettings
+    devices: DeviceSettings
+    run: RunSettings
+    # The settings by the names that the user knows: those that a resumed run must keep,
+    # and those that it may change.
+    fixed: dict[str, Any]
+    adjustable: dict[str, Any]
+
+    def identity(self) -> dict[str, Any]:
+        splits = [split for split in (self.train, self.dev) if split]
+        data = state.data_identity(splits, self.strata)
+        return {"fixed": self.fixed, "adjustable": self.adjustable, "data": data}
+
+
+@dataclasses.dataclass(frozen=True)
+class Start:
+    """What a run starts from: its own saved state, another run's weights, or neither."""
+
+    arrays: checkpoints.Arrays | None = None
+    header: dict[str, Any] | None = None
+    weights: checkpoints.Arrays | None = None
+
+    def check_settings(self, run: RunSettings, fixed: dict[str, Any]) -> None:
+        """Compares the settings that are given; it can be called before the data is loaded."""
+        saved = self.header["identity"]["fixed"] if self.header else {}
+        shared = [name for name in fixed if name in saved]
+        changes = state.differences(
+            *({name: side[name] for name in shared} for side in (saved, fixed))
+        )
+        state.refuse_changes(run.checkpoint_dir, changes)
+
+    def check(self, job: Job) -> None:
+        if self.header is None:
+            return
+        self.check_settings(job.run, job.fixed)
+        saved, current = self.header["identity"], job.identity()
+        changes = state.differences(saved["data"], current["data"])
+        # Other files bring other quantiles and flags with them, which is not worth saying.
+        changes = [change for change in changes if "file(s)" in change] or changes
+        state.refuse_changes(job.run.checkpoint_dir, changes)
+        for change in state.differences(saved["adjustable"], current["adjustable"]):
+            log.warning("Resuming with a change: %s.", change)
+
+
+def find_start(run: RunSettings, spec: models.ModelSpec) -> Start:
+    folder = checkpoints.CheckpointFolder(run.checkpoint_dir)
+    if saved := folder.read_state():
+        if run.load_train == "init":
+            log.warning("--load_train=init never discards a run; use a new --checkpoint_dir.")
+        return Start(*saved)
+    if folder.weights_path.exists():
+        raise InputError(
+            f"{folder.path}: holds a model but no training state, and training here would replace "
+            "it. Pass it as --load_checkpoint_dir, with a new --checkpoint_dir."
+        )
+    if run.load_checkpoint_dir is None or run.load_train == "init":
+        if run.load_train in ("best", "last"):
+            raise InputError(
+                f"--load_train={run.load_train}: there is nothing to load in {folder.path}. "
+                "Give --load_checkpoint_dir, or use --load_train=auto."
+            )
+        return Start()
+    source = checkpoints.CheckpointFolder(run.load_checkpoint_dir)
+    found = source.read_spec()
+    if (found.name, found.size) != (spec.name, spec.size):
+        raise InputError(
+            f"{source.path}: holds --model={found.name} --model_size={found.size}, not "
+            f"{spec.name} {spec.size}. Leave those flags out to take the model from it."
+        )
+    return Start(weights=source.read_weights(run.load_train)[0])

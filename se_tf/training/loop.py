@@ -1,0 +1,279 @@
+"""Trains a model: steps, validation, early stopping and checkpoints."""
+
+import contextlib
+import dataclasses
+import datetime
+import logging
+import math
+import os
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from se_tf import checkpoints, models, progress
+from se_tf.corpus import tables
+from se_tf.errors import InputError
+from se_tf.pipeline.batches import Batch, Batches
+from se_tf.training import signals, state, step
+from se_tf.training.devices import Devices
+from se_tf.training.job import Job, Start
+from se_tf.training.summaries import Summaries
+
+log = logging.getLogger(__name__)
+
+_HISTORY_COLUMNS = ("epoch", "step", "seconds", "train_loss", "dev_loss", "learning_rate")
+_PROBE_SAMPLES = 8064  # 64 frames, the least that the U-Net computes.
+
+
+class Trainer:
+    def __init__(self, job: Job, start: Start, devices: Devices) -> None:
+        self._job, self._devices, self._writes = job, devices, devices.place.is_chief
+        self._folder = checkpoints.CheckpointFolder(job.run.checkpoint_dir)
+        self._identity = job.identity()
+        self._train = Batches.for_training(
+            job.train, job.mix, job.strata, job.batch_size, job.crop_seconds, job.seed
+        )
+        self._dev = job.dev and Batches.for_evaluation(job.dev, job.mix, job.evaluation_seed)
+        crop_samples = self._train.crop_samples
+        self._stepper = step.Stepper(
+            job.spec, job.optimizer, job.devices, devices, job.batch_size, crop_samples, job.seed
+        )
+        audio = tf.TensorSpec((1, None))
+        self._dev_loss = tf.function(
+            self._stepper.average.example_losses,
+            input_signature=[
+                audio,
+                audio,
+                tf.TensorSpec((1,), tf.int32),
+                tf.TensorSpec((1, 2), tf.int32),
+            ],
+            autograph=False,
+        )
+        self._last_step = min(
+            job.run.epochs * self._train.steps_per_epoch, job.run.max_steps or job.run.epochs << 40
+        )
+        self._progress = self._restore(start)
+        self._summaries = Summaries(job.run, self._train) if self._writes else None
+        self._saved_at = self._clock = time.monotonic()
+
+    def _restore(self, start: Start) -> state.Progress:
+        now = state.Progress()
+        if start.arrays and start.header:
+            self._stepper.assign(start.arrays)
+            now = state.Progress(**start.header["progress"])
+            log.info("Resuming from step %d.", now.step)
+        elif start.weights:
+            self._stepper.model.assign(start.weights)
+            self._stepper.average.assign(start.weights)
+            log.info("Starting from the weights in %s.", self._job.run.load_checkpoint_dir)
+        if self._job.devices.precision != "float16":
+            now.loss_scale = 1.0
+        elif now.loss_scale == 1:
+            now.loss_scale = state.FIRST_LOSS_SCALE
+        total, squares = self._devices.sum_over_workers([now.step, now.step**2])
+        if total**2 != squares * self._devices.place.workers:
+            raise InputError(
+                f"{self._folder.path}: the workers see different checkpoints in this folder. "
+                "Put it on a file system that they share."
+            )
+        return now
+
+    def run(self) -> None:
+        """Trains to the end. If a signal ends it sooner, saves and raises `Interrupted`."""
+        now = self._progress
+        if self._is_finished():
+            log.info("This run is complete. Raise --epochs, --max_steps or --es_epochs to go on.")
+        else:
+            self._announce()
+            with signals.StopRequests() as requests, _explained_failures():
+                if self._writes:
+                    self._folder.write_spec(self._job.spec)
+                if self._summaries and now.step == 0:
+                    self._summaries.describe_data()
+                    self._save()  # From here on, the folder says which run it belongs to.
+                self._clock = time.monotonic()
+                while not self._is_finished():
+                    self._run_epoch(requests)
+            if now.step < self._last_step:
+                log.info("Stopped early: no better dev loss for %d epochs.", now.stale_epochs)
+            took = datetime.timedelta(seconds=round(now.seconds))
+            log.info("Trained %d steps in %s; kept step %d.", now.step, took, now.best_step)
+        if self._summaries:
+            if self._summaries.reviews:
+                self._stepper.average.assign(self._folder.read_weights()[0])
+                self._summaries.review(self._stepper.average, now.step)
+            self._summaries.close()
+
+    def _is_finished(self) -> bool:
+        run, now = self._job.run, self._progress
+        return now.step >= self._last_step or (run.early_stop and now.stale_epochs >= run.es_epochs)
+
+    def _announce(self) -> None:
+        spec, stepper = self._job.spec, self._stepper
+        log.info(
+            "Training %s (%s, %s parameters) on %s in %s%s: %d steps an epoch, %d at most.",
+            spec.name,
+            spec.size,
+            f"{stepper.model.parameter_count():,}",
+            self._devices.describe(),
+            self._job.devices.precision,
+            " with XLA" if stepper.xla else "",
+            self._train.steps_per_epoch,
+            self._last_step,
+        )
+        if not self._devices.on_gpu and models.recipe(spec.name).one_by_one_on_cpu:
+            log.warning(
+                "No GPU: an epoch of this model will take about %s here. On a CPU use "
+                '--model=light, which learns in minutes%s; with a GPU, pip install ".[gpu]".',
+                _rough_duration(self._estimate_epoch_seconds()),
+                "" if spec.size == "tiny" else ", or --model_size=tiny",
+            )
+
+    def _estimate_epoch_seconds(self) -> float:
+        """Times a short forward pass; a training step costs about three of those."""
+        audio = tf.ones((1, _PROBE_SAMPLES))
+        probe = (audio, audio, tf.constant([_PROBE_SAMPLES]), tf.zeros((1, 2), tf.int32))
+        for _ in range(2):
+            started = time.monotonic()
+            self._dev_loss(*probe).numpy()
+        lengths = self._job.train.speech.lengths
+        samples = 3 * (self._train.crop_samples * len(lengths) or lengths.sum())
+        samples += self._job.dev.speech.lengths.sum() if self._job.dev else 0
+        share = 1 / self._devices.place.workers
+        return float((time.monotonic() - started) * share * samples / _PROBE_SAMPLES)
+
+    def _run_epoch(self, requests: signals.StopRequests) -> None:
+        now, steps = self._progress, self._train.steps_per_epoch
+        epoch, first = divmod(now.step, steps)
+        with progress.bar(f"Epoch {epoch}", steps, "step", initial=first) as bar:
+            for done, batch in enumerate(self._train.epoch(epoch, first), first + 1):
+                self._take_step(batch)
+                bar.set_postfix_str(f"loss {now.epoch_loss_sum / done:.4g}", refresh=False)
+                bar.update()
+                if ends := done == steps or now.step == self._last_step:
+                    bar.close()
+                    self._end_epoch(epoch, done)
+                stops = self._devices.sum_over_workers([requests.received > 0])[0] > 0
+                if (
+                    ends
+                    or stops
+                    or time.monotonic() - self._saved_at >= self._job.run.checkpoint_secs
+                ):
+                    self._save()
+                if stops:
+                    if self._summaries:
+                        self._summaries.close()
+                    message = f"Saved at step {now.step}. Run the same command to resume."
+                    raise signals.Interrupted(message, requests.received or 15)
+                if ends:
+                    return
+
+    def _take_step(self, batch: Batch) -> None:
+        now, settings = self._progress, self._job.optimizer
+        rate, scaled = now.learning_rate(settings), self._job.devices.precision == "float16"
+        while True:
+            losses, norm = self._stepper(batch, rate, now.ema_decay(settings), now.loss_scale)
+            if scaled:
+                now.adapt_loss_scale(overflowed=not math.isfinite(norm))
+            if math.isfinite(norm) and np.isfinite(losses).all():
+                break
+            # A float16 gradient that overflows is computed again at a smaller scale.
+            if not (scaled and np.isfinite(losses).all() and now.loss_scale > 1):
+                files = ", ".join(map(os.fsdecode, batch["wav_filename"].numpy()))
+                raise InputError(
+                    f"The {'gradient' if np.isfinite(losses).all() else 'loss'} is not finite at "
+                    f"step {now.step + 1}, on {files}. The saved checkpoints are whole; resume "
+                    f"with a lower --learning_rate{' or --precision=bfloat16' if scaled else ''}."
+                )
+        now.step += 1
+        now.epoch_loss_sum += float(losses.mean())
+        if self._summaries:
+            scalars = {"loss": losses.mean(), "gradient_norm": norm, "learning_rate": rate}
+            self._summaries.scalars("step", scalars, now.step)
+
+    def _validate(self, dev: Batches) -> float:
+        """The average weights' loss on the fixed dev mixes, which the workers share out."""
+        place, total = self._devices.place, 0.0
+        mixes = dev.epoch().shard(place.workers, place.rank)
+        with progress.bar("Validating", -(-dev.steps_per_epoch // place.workers)) as bar:
+            for batch in mixes:
+                total += float(self._dev_loss(*(batch[name] for name in step.INPUTS))[0])
+                bar.update()
+        loss = float(self._devices.sum_over_workers([total])[0]) / dev.steps_per_epoch
+        if not math.isfinite(loss):
+            raise InputError(
+                f"The dev loss is not finite at step {self._progress.step}. The saved checkpoints "
+                "are whole; resume with a lower --learning_rate."
+            )
+        return loss
+
+    def _end_epoch(self, epoch: int, steps_done: int) -> None:
+        """Also ends the part of an epoch that --max_steps leaves, which costs no patience."""
+        now, is_whole = self._progress, steps_done == self._train.steps_per_epoch
+        losses = {"train_loss": now.epoch_loss_sum / steps_done}
+        rate, is_best = now.learning_rate(self._job.optimizer), True
+        if self._dev:
+            losses["dev_loss"] = loss = self._validate(self._dev)
+            if self._dev.split.is_degraded:  # The loss on clean speech says nothing of denoising.
+                gain = math.inf if now.best_loss is None else now.best_loss - loss
+                if is_best := gain > 0:
+                    now.best_loss = loss
+                if gain > self._job.run.es_min_delta:
+                    now.stale_epochs = 0
+                elif is_whole:
+                    now.count_stale_epoch(self._job.optimizer)
+        if is_whole:
+            now.epoch_loss_sum = 0.0
+        self._count_time()
+        record = {"epoch": epoch, "step": now.step, "seconds": round(now.seconds, 1), **losses}
+        now.history.append({**record, "learning_rate": rate})
+        if is_best:
+            now.best_step = now.step
+        text = ", ".join(f"{name.replace('_', ' ')} {value:.5g}" for name, value in losses.items())
+        log.info("Epoch %d, step %d: %s%s", epoch, now.step, text, " *" if is_best else "")
+        if self._summaries:
+            if is_best:
+                about = {"step": now.step, "dev_loss": losses.get("dev_loss")}
+                self._folder.write_weights(self._stepper.average.arrays(), about)
+            rows = ({k: f"{v:.9g}" for k, v in row.items()} for row in now.history)
+            tables.write_table(self._folder.path / "history.csv", _HISTORY_COLUMNS, rows)
+            self._summaries.scalars("epoch", losses, now.step)
+            # Less and less often, as the model changes less; `run` adds the final model.
+            if math.log(epoch + 1, 4).is_integer() and not self._is_finished():
+                self._summaries.review(self._stepper.average, now.step)
+
+    def _count_time(self) -> None:
+        self._progress.seconds += time.monotonic() - self._clock
+        self._clock = time.monotonic()
+
+    def _save(self) -> None:
+        self._count_time()
+        if self._writes:
+            header = {"progress": dataclasses.asdict(self._progress), "identity": self._identity}
+            keep = self._job.run.max_to_keep
+            self._folder.write_state(self._progress.step, self._stepper.arrays(), header, keep)
+        self._saved_at = time.monotonic()
+
+
+@contextlib.contextmanager
+def _explained_failures() -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.ResourceExhaustedError:
+        raise InputError(
+            "The device is out of memory. Raise --gradient_accumulation_steps, which gives the "
+            "same result in less memory, or use --precision=bfloat16."
+        ) from None
+    except (tf.errors.UnavailableError, tf.errors.AbortedError):
+        raise InputError(
+            "Lost contact with another worker. Start all workers again to resume from the last "
+            "checkpoint."
+        ) from None
+
+
+def _rough_duration(seconds: float) -> str:
+    if seconds >= 5400:
+        return f"{seconds / 3600:.1f} hours"
+    return f"{seconds / 60:.0f} minutes" if seconds >= 90 else f"{seconds:.0f} seconds"

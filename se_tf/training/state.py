@@ -1,0 +1,96 @@
+"""Where a run stands, and the schedules that follow from it. All of it is saved as JSON."""
+
+import dataclasses
+import hashlib
+import logging
+from pathlib import Path
+from typing import Any
+
+from se_tf.corpus.splits import Split
+from se_tf.corpus.strata import Strata
+from se_tf.errors import InputError
+from se_tf.settings import OptimizerSettings
+
+log = logging.getLogger(__name__)
+
+FIRST_LOSS_SCALE = 2.0**15
+_LOSS_SCALE_GROWTH_STEPS = 2000
+_MIN_RATE_SHARE = 0.05
+
+
+@dataclasses.dataclass
+class Progress:
+    """The step fixes the position in the data and every random draw."""
+
+    step: int = 0
+    seconds: float = 0.0
+    best_loss: float | None = None
+    best_step: int = 0
+    stale_epochs: int = 0
+    plateau_scale: float = 1.0
+    loss_scale: float = 1.0  # Above 1 only for float16.
+    steps_since_overflow: int = 0
+    epoch_loss_sum: float = 0.0
+    history: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+
+    def learning_rate(self, settings: OptimizerSettings) -> float:
+        """Does not depend on when the run will end, so a run can be extended."""
+        half_life = settings.learning_rate_half_life
+        share = max(0.5 ** (self.step / half_life), _MIN_RATE_SHARE) if half_life else 1.0
+        return settings.learning_rate * share * self.plateau_scale
+
+    def ema_decay(self, settings: OptimizerSettings) -> float:
+        # Without the warm-up, 37% of the average is still the initialisation after 1000 steps.
+        warm = (1 + self.step) / (10 + self.step) if settings.ema_warmup else 1.0
+        return min(settings.ema_decay, warm)
+
+    def adapt_loss_scale(self, overflowed: bool) -> None:
+        self.steps_since_overflow = 0 if overflowed else self.steps_since_overflow + 1
+        if overflowed:
+            self.loss_scale /= 2
+        elif self.steps_since_overflow % _LOSS_SCALE_GROWTH_STEPS == 0:
+            self.loss_scale *= 2
+
+    def count_stale_epoch(self, settings: OptimizerSettings) -> None:
+        self.stale_epochs += 1
+        if settings.reduce_lr_on_plateau and self.stale_epochs % settings.plateau_epochs == 0:
+            self.plateau_scale *= settings.plateau_reduction
+            log.info("On a plateau: the learning rate is now %.3g.", self.learning_rate(settings))
+
+
+def data_identity(splits: list[Split], strata: Strata) -> dict[str, str]:
+    """Describes the data by content, so that moving it is no change and editing it is one."""
+
+    def digest(content: bytes) -> str:
+        return hashlib.sha256(content).hexdigest()[:8]
+
+    identity = {"the quantile of each utterance": f"digest {digest(strata.groups.tobytes())}"}
+    for split in splits:
+        identity[f"the {split.name} noise_flag"] = f"digest {digest(split.wants_noise.tobytes())}"
+        for role, found in split.roles():
+            if found:
+                description = (
+                    f"{len(found)} file(s) with digest {digest(found.checksums.tobytes())}"
+                )
+                identity[f"the {split.name} {role.replace('_', ' ')}"] = description
+        if split.talkers:
+            entries = split.speech.entries + split.talkers.entries
+            speakers = "\n".join(entry.speaker for entry in entries).encode()
+            identity[f"the {split.name} speakers"] = f"digest {digest(speakers)}"
+    return identity
+
+
+def differences(saved: dict[str, Any], current: dict[str, Any]) -> list[str]:
+    return [
+        f"{name} was {saved.get(name, 'absent')} and is now {current.get(name, 'absent')}"
+        for name in {**saved, **current}
+        if saved.get(name) != current.get(name)
+    ]
+
+
+def refuse_changes(folder: Path, changes: list[str]) -> None:
+    if changes:
+        raise InputError(
+            f"{folder}: cannot resume the run in this folder: {'; '.join(changes)}. Undo that, or "
+            "use a new --checkpoint_dir (with --load_checkpoint_dir to start from these weights)."
+        )

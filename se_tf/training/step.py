@@ -1,0 +1,165 @@
+"""One optimiser step on any number of devices, and the arrays that it changes."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from se_tf import checkpoints, models
+from se_tf.errors import InputError
+from se_tf.models.parts import spectra
+from se_tf.settings import DeviceSettings, OptimizerSettings
+from se_tf.training.devices import Devices
+
+INPUTS = ("noisy", "clean", "length", "seed")
+
+
+def micro_batch_count(
+    spec: models.ModelSpec, settings: DeviceSettings, devices: Devices, batch_size: int
+) -> int:
+    """Into how many parts each device splits its share of a batch."""
+    count = settings.gradient_accumulation_steps
+    if batch_size % (devices.replicas * (count or 1)):
+        parts = f" times --gradient_accumulation_steps={count}" if count else ""
+        raise InputError(
+            f"--train_batch_size={batch_size} is not a multiple of {devices.describe()}{parts}. "
+            "Change it, or hide GPUs with CUDA_VISIBLE_DEVICES."
+        )
+    one_by_one = models.recipe(spec.name).one_by_one_on_cpu and not devices.on_gpu
+    return count or (batch_size // devices.replicas if one_by_one else 1)
+
+
+class Stepper:
+    """Holds the network, its running average and Adam.
+
+    Every device is given the whole batch and takes its own rows of it, so the batch that is
+    stratified is always the one that the optimiser sees.
+    """
+
+    def __init__(
+        self,
+        spec: models.ModelSpec,
+        settings: OptimizerSettings,
+        device_settings: DeviceSettings,
+        devices: Devices,
+        batch_size: int,
+        crop_samples: int,
+        seed: int,
+    ) -> None:
+        self._settings, self._strategy, self._batch_size = settings, devices.strategy, batch_size
+        self._replicas = devices.replicas
+        self.micro_batches = micro_batch_count(spec, device_settings, devices, batch_size)
+        self.xla = device_settings.xla
+        if self.xla is None:
+            kind = "gpu" if devices.on_gpu else "cpu"
+            self.xla = kind in models.recipe(spec.name).xla_on and crop_samples > 0
+        on_cpu_xla = self.xla and not devices.on_gpu
+        self._transforms = spectra.without_fft_ops if on_cpu_xla else contextlib.nullcontext
+        with self._strategy.scope():
+            self.model = models.build(spec, seed=seed, precision=device_settings.precision)
+            self.average = models.build(spec, seed=seed)
+            self._adam = keras.optimizers.Adam(
+                beta_1=settings.beta1, beta_2=settings.beta2, epsilon=settings.epsilon
+            )
+            self._adam.build(self.model.trainable_weights)
+        self._gradients = tf.function(self._gradients_of, jit_compile=self.xla, autograph=False)
+        self._update = tf.function(self._update_weights, jit_compile=self.xla, autograph=False)
+        audio = tf.TensorSpec((batch_size, crop_samples or None))
+        integers = [tf.TensorSpec(shape, tf.int32) for shape in ((batch_size,), (batch_size, 2))]
+        signature = [[audio, audio, *integers], tf.TensorSpec((3,))]
+        self._step = tf.function(self._step_everywhere, input_signature=signature, autograph=False)
+
+    def __call__(
+        self, batch: Mapping[str, tf.Tensor], learning_rate: float, decay: float, loss_scale: float
+    ) -> tuple[np.ndarray, float]:
+        """Returns each example's loss and the gradient's norm. A non-finite norm moves nothing."""
+        scalars = np.array([learning_rate, decay, loss_scale], np.float32)
+        losses, norm = self._step([batch[name] for name in INPUTS], scalars)
+        return losses.numpy(), float(norm)
+
+    def _step_everywhere(self, batch: list[tf.Tensor], scalars: tf.Tensor) -> Any:
+        results = self._strategy.run(self._step_on_replica, (batch, scalars))
+        losses, norm = self._strategy.experimental_local_results(results)[0]
+        self._adam.iterations.assign_add(
+            tf.cast(tf.math.is_finite(norm), self._adam.iterations.dtype)
+        )
+        return losses, norm
+
+    @tf.autograph.experimental.do_not_convert
+    def _step_on_replica(self, batch: list[tf.Tensor], scalars: tf.Tensor) -> Any:
+        learning_rate, decay, loss_scale = tf.unstack(scalars)
+        context = tf.distribute.get_replica_context()
+        size = self._batch_size // self._replicas // self.micro_batches
+
+        def micro_batch(number: Any) -> list[tf.Tensor]:
+            """The gradients, then the losses at their places in the batch."""
+            rows = (context.replica_id_in_sync_group * self.micro_batches + number) * size
+            rows += tf.range(size)
+            losses, gradients = self._gradients([tf.gather(x, rows) for x in batch], loss_scale)
+            return [*gradients, tf.scatter_nd(rows[:, None], losses, [self._batch_size])]
+
+        if self.micro_batches == 1:
+            sums = micro_batch(0)
+        else:
+            shapes = [weight.shape for weight in self.model.trainable_weights] + [
+                (self._batch_size,)
+            ]
+            _, sums = tf.while_loop(
+                lambda number, _: number < self.micro_batches,
+                lambda number, sums: (number + 1, list(map(tf.add, sums, micro_batch(number)))),
+                (0, [tf.zeros(shape) for shape in shapes]),
+                parallel_iterations=1,  # Two at once would take twice the memory.
+            )
+        *gradients, losses = context.all_reduce("SUM", sums) if self._replicas > 1 else sums
+        norm = tf.linalg.global_norm(gradients) / loss_scale
+        scale = 1 / loss_scale
+        if limit := self._settings.clip_gradient_norm:
+            scale *= limit / tf.maximum(norm, limit)
+        tf.cond(
+            tf.math.is_finite(norm),
+            lambda: self._update(gradients, scale, learning_rate, decay),
+            lambda: False,
+        )
+        return losses, norm
+
+    def _gradients_of(self, batch: list[tf.Tensor], loss_scale: tf.Tensor) -> Any:
+        with tf.GradientTape() as tape, self._transforms():
+            losses = self.model.example_losses(*batch)
+            total = tf.reduce_sum(losses) * (loss_scale / self._batch_size)
+        return losses, tape.gradient(total, [w.value for w in self.model.trainable_weights])
+
+    def _update_weights(
+        self,
+        gradients: list[tf.Tensor],
+        scale: tf.Tensor,
+        learning_rate: tf.Tensor,
+        decay: tf.Tensor,
+    ) -> bool:
+        # `Adam.apply` would sum the gradients over the devices again, and clip before it does.
+        pairs = zip(self.model.trainable_weights, self.average.trainable_weights, strict=True)
+        for gradient, (weight, average) in zip(gradients, pairs, strict=True):
+            self._adam.update_step(gradient * scale, weight, learning_rate)
+            average.value.assign_sub((1 - decay) * (average.value - weight.value))
+        return True
+
+    def _variables(self) -> dict[str, keras.Variable]:
+        named = {"adam/step": self._adam.iterations}
+        for prefix, model in (("weights/", self.model), (checkpoints.AVERAGE, self.average)):
+            named |= {prefix + name: weight for name, weight in model.named_weights().items()}
+        for prefix, slots in (
+            ("adam/m/", self._adam._momentums),
+            ("adam/v/", self._adam._velocities),
+        ):
+            pairs = zip(self.model.trainable_weights, slots, strict=True)
+            named |= {prefix + weight.path: slot for weight, slot in pairs}
+        return named
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: np.asarray(variable.numpy()) for name, variable in self._variables().items()}
+
+    def assign(self, arrays: checkpoints.Arrays) -> None:
+        for name, variable in self._variables().items():
+            variable.assign(arrays[name])

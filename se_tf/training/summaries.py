@@ -1,0 +1,119 @@
+"""What a run shows in TensorBoard."""
+
+import contextlib
+import errno
+import html
+import itertools
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from se_tf.inference.enhancer import Enhancer
+from se_tf.models.parts.base import Model
+from se_tf.pipeline import records
+from se_tf.pipeline.batches import Batches
+from se_tf.settings import SAMPLE_RATE_HZ, RunSettings
+from se_tf.training import plots
+
+_TAG_CHARACTERS = 60
+
+
+class Summaries:
+    def __init__(self, run: RunSettings, batches: Batches) -> None:
+        self._folder, self._batches = run.summary_dir, batches
+        self.reviews = run.augmentation_review_audio_steps
+        self._enhancer: Enhancer | None = None
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with self._reported_errors():
+            self._writer = tf.summary.create_file_writer(
+                str(self._folder), max_queue=500, flush_millis=10_000
+            )
+
+    @contextlib.contextmanager
+    def _reported_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except tf.errors.OpError as error:
+            cause = error.message.splitlines()[0].rpartition("; ")[2]
+            number = (
+                errno.ENOSPC if isinstance(error, tf.errors.ResourceExhaustedError) else errno.EIO
+            )
+            raise OSError(number, cause, str(self._folder)) from error
+
+    @contextlib.contextmanager
+    def _at(self, step: int) -> Iterator[None]:
+        with self._reported_errors(), self._writer.as_default(step):
+            yield
+
+    def scalars(self, group: str, values: Mapping[str, Any], step: int) -> None:
+        with self._at(step):
+            for name, value in values.items():
+                tf.summary.scalar(f"{group}/{name}", value)
+
+    def describe_data(self) -> None:
+        strata = self._batches.strata
+        with self._at(0):
+            if strata.n_quantiles > 1:
+                name = f"feature/{_as_tag(strata.feature)}"
+                tf.summary.histogram(name, strata.values[~np.isnan(strata.values)])
+                tf.summary.image(f"{name}_quantiles", plots.feature_histogram(strata)[None])
+                boundaries = ", ".join(f"{boundary:.6g}" for boundary in strata.boundaries)
+                tf.summary.text(f"{name}_boundaries", boundaries)
+            for tag, label, signals in self._clips():
+                for name, signal in signals.items():
+                    _audio(f"{tag}/{name}", signal, label)
+            self._writer.flush()
+
+    def review(self, model: Model, step: int) -> None:
+        """Adds what `model` makes of the reviewed mixes. TensorBoard's slider picks the step."""
+        self._enhancer = self._enhancer or Enhancer(model)
+        with self._at(step):
+            for tag, label, signals in self._clips():
+                signals["enhanced"] = self._enhancer.enhance(signals["noisy"])
+                _audio(f"{tag}/enhanced", signals["enhanced"], label)
+                picture = plots.spectrograms(signals, label)[None]
+                tf.summary.image(f"{tag}/spectrograms", picture, description=_as_text(label))
+            self._writer.flush()
+
+    def close(self) -> None:
+        with self._reported_errors():
+            self._writer.close()
+
+    def _clips(self) -> Iterator[tuple[str, str, dict[str, np.ndarray]]]:
+        """One mix from each of the first steps, from each place in the batch in turn.
+
+        Every clip has a tag of its own, because TensorBoard keeps only 10 clips under one tag.
+        """
+        size = self._batches.batch_size
+        examples = itertools.chain.from_iterable(map(self._batches.examples, itertools.count()))
+        for position, example in enumerate(itertools.islice(examples, self.reviews * size)):
+            number, index = divmod(position, size)
+            if index != number % size:
+                continue
+            record = records.describe(self._batches.split, example)
+            file = Path(str(record["wav_filename"])).name
+            snr = "no noise" if record["snr_db"] is None else f"SNR {record['snr_db']:.1f} dB"
+            quantile = f"quantile {record['quantile']}"
+            label = f"{file}, {snr}, {quantile}"
+            if noise := record["noise_filename"]:
+                label += ", noise " + " + ".join(Path(name).name for name in str(noise).split("|"))
+            tag = "_".join(map(_as_tag, (f"mix_{number:03d}", file, snr, quantile)))
+            signals = {name: example[name][: example["length"]] for name in ("clean", "noisy")}
+            yield tag, label.encode(errors="replace").decode(), signals
+
+
+def _audio(tag: str, signal: np.ndarray, label: str) -> None:
+    tf.summary.audio(tag, signal[None, :, None], SAMPLE_RATE_HZ, description=_as_text(label))
+
+
+def _as_tag(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9.-]+", "_", text)[-_TAG_CHARACTERS:]
+
+
+def _as_text(text: str) -> str:
+    """TensorBoard renders notes as Markdown, except inside this element."""
+    return f"<pre>{html.escape(' '.join(text.splitlines()))}</pre>"
