@@ -1,0 +1,46 @@
+#!/usr/bin/env python3
+"""Rewrites docs/flags.md from the flag definitions. A test fails while it is out of date."""
+
+from pathlib import Path
+
+from se_tf.flags import ALIASES, FLAGS, GROUPS
+
+PATH = Path(__file__).resolve().parent.parent / "docs/flags.md"
+INTRODUCTION = """\
+# Flags
+
+One flagfile serves every command. `python flags.py` lists the flags, and
+`python flags.py --flagfile F` checks a flagfile and prints what it resolves to.
+
+- Later flags win, so the command line can override a flagfile. `--name=` empties a flag.
+- A flagfile is UTF-8, with `--name=value` lines and `#` comments. Lines pasted from a shell
+  command also work, with their quotes and backslashes.
+- Paths may use `~` and `$VARIABLE`. Relative paths start at the working directory.
+- `--noname` turns a switch off.
+
+`bin/write_flag_docs.py` writes this page.
+"""
+
+
+def page() -> str:
+    lines = [INTRODUCTION]
+    for group, names in GROUPS.items():
+        lines += [f"## {group}\n", "| flag | default | meaning |", "|---|---|---|"]
+        for name in names:
+            flag = FLAGS[name]
+            default = "" if flag.default is None else str(flag.default).lower()
+            meaning = (flag.help or "").replace("|", ", ").replace("<", "").replace(">:", ".")
+            lines.append(f"| `--{name}` | {default} | {meaning} |")
+        lines.append("")
+    lines += [
+        "## Other names\n",
+        "From [DeepSpeech](deepspeech.md).\n",
+        "| name | flag |",
+        "|---|---|",
+    ]
+    lines += [f"| `--{alias}` | `--{name}` |" for alias, name in ALIASES.items()]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PATH.write_text(page())

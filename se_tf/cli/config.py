@@ -1,0 +1,242 @@
+"""Turns parsed flags into settings objects, and back into a flagfile."""
+
+import dataclasses
+import logging
+import math
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import platformdirs
+
+from se_tf import checkpoints, flags, models, settings
+from se_tf.cli import arguments
+from se_tf.corpus import listing, strata
+from se_tf.errors import InputError
+from se_tf.flags import FLAGS, GROUPS, NOISE, RANGES, TALKER
+
+log = logging.getLogger(__name__)
+
+Settings = TypeVar("Settings")
+
+# Generation 1 of the PR multiplied amplitudes by 10^(v/10), so its values count double.
+_FIRST_GENERATION = {"first_audio_db": (-10.0, 0.0), "first_noise_db": (-50.0, -25.0)}
+_LIMITS = ("limit_audio_peak_dbfs", "limit_noise_peak_dbfs")
+
+
+class Config:
+    """The flags' values. Making one checks all that can be checked without reading any data."""
+
+    def __init__(self) -> None:
+        names = [name for group in GROUPS.values() for name in group]
+        self.values: dict[str, Any] = {name: FLAGS[name].value for name in names}
+        self.given = {name for name in names if FLAGS[name].present and self.values[name] != ""}
+        for name in names:
+            if self.values[name] == "":
+                self.values[name] = FLAGS[name].default
+            elif name in flags.PATHS and name in self.given:
+                self.values[name] = listing.absolute(self.values[name])
+            elif name in flags.PATH_LISTS and name in self.given:
+                self.values[name] = ",".join(map(str, listing.split_paths(self.values[name])))
+        self._resolve_folders()
+        self.mix = self._resolve_mix()
+        self.spec = models.spec(self["model"], self["model_size"] and self["model_size"].lower())
+        self.batches = self._resolve_batches()
+        self.load = self._resolve_load()
+
+    def __getitem__(self, name: str) -> Any:
+        return self.values[name]
+
+    def require(self, *names: str) -> None:
+        for name in names:
+            if not self[name]:
+                raise InputError(f"--{name} is missing. {FLAGS[name].help}")
+
+    def _given(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: self[name] for name in names if name in self.given}
+
+    def _default(self, name: str, value: Any) -> None:
+        if name not in self.given:
+            self.values[name] = value
+
+    def _resolve_folders(self) -> None:
+        self._default("checkpoint_dir", platformdirs.user_data_path("se_tf") / "checkpoints")
+        self._default("summary_dir", self["checkpoint_dir"] / "summaries")
+        self._default("report_dir", self["checkpoint_dir"] / "report")
+        if self["load_checkpoint_dir"] == self["checkpoint_dir"]:  # DeepSpeech's way to resume.
+            self.values["load_checkpoint_dir"] = None
+
+    def _range(self, field: str, default: tuple[float, float] | None = None) -> Any:
+        low_name, high_name = names = RANGES[field]
+        for name, value in zip(names, default, strict=True) if default else ():
+            self._default(name, value)
+        low, high = self[low_name], self[high_name]
+        if low > high:
+            given = self._given(names)
+            # A bound that was asked for is never passed because of the other one's default.
+            ordered = (high, low) if len(given) == 2 else 2 * tuple(given.values())
+            log.warning(
+                "--%s=%g is above --%s=%g; using %g..%g.", low_name, low, high_name, high, *ordered
+            )
+            self.values.update(zip(names, ordered, strict=True))
+        return self[low_name], self[high_name]
+
+    def _named(self, *fields: str) -> list[str]:
+        return [name for field in fields for name in RANGES.get(field) or [flags.MIX_FIELDS[field]]]
+
+    def _replace(self, fields: Iterable[str], replaced: Iterable[str], remedy: str) -> bool:
+        """Whether any of `fields` is given. If so, the `replaced` ones must not be."""
+        chosen = self._given(self._named(*fields))
+        if chosen and (clashing := self._given(self._named(*replaced))):
+            raise InputError(f"--{min(chosen)} cannot be used with --{min(clashing)}: {remedy}")
+        if chosen:
+            self.values.update(dict.fromkeys(self._named(*replaced)))
+        return bool(chosen)
+
+    def _resolve_mix(self) -> settings.MixSettings:
+        fields = {field: self[name] for field, name in flags.MIX_FIELDS.items()}
+        remedy = "generation 1's gains measure no level or SNR. Keep one kind of flag."
+        if self._replace(
+            _FIRST_GENERATION, ("snr_db", "audio_dbfs", "audio_gain_db", *_LIMITS), remedy
+        ):
+            audio, noise = (self._range(*item) for item in _FIRST_GENERATION.items())
+            fields["audio_gain_db"] = (2 * audio[0], 2 * audio[1])
+            fields["noise_gain_db"] = (2 * noise[0], 2 * noise[1])
+            fields |= dict.fromkeys(_LIMITS, math.inf)
+        elif self._replace(["audio_gain_db"], ["audio_dbfs"], "both set the level. Keep one."):
+            fields["audio_gain_db"] = self._range("audio_gain_db", (0.0, 0.0))
+        for field in ("snr_db", "audio_dbfs", "n_noises", "talker_snr_db", "n_talkers", "clip_db"):
+            if self[RANGES[field][0]] is not None:
+                fields[field] = self._range(field)
+        return settings.MixSettings(**fields)
+
+    def _resolve_batches(self) -> settings.BatchSettings:
+        if self["xla"] and not self["crop_seconds"]:
+            raise InputError(
+                "--xla would compile every length anew with --crop_seconds=0. Drop one."
+            )
+        given = self._given(GROUPS["Batches"])
+        batches = settings.BatchSettings(
+            batch_size=given.get("train_batch_size"),
+            stratify_by=given.get("stratify_by"),
+            n_quantiles=given.get("n_quantiles"),
+            crop_seconds=self["crop_seconds"],
+            seed=self["random_seed"],
+        )
+        strata.check_request(batches)
+        return batches
+
+    def _resolve_load(self) -> settings.LoadSettings:
+        caches = self._given([NOISE + "cache", TALKER + "cache"])
+        if caches and self["audio_decoder"] == "tfio":
+            raise InputError(f"--audio_decoder=tfio keeps no decoded audio. Drop --{min(caches)}.")
+        return settings.LoadSettings(
+            speech_cache=self[TALKER + "cache"],
+            noise_cache=self[NOISE + "cache"],
+            decoder=self["audio_decoder"],
+            skip_bad_files=self["skip_bad_files"],
+        )
+
+    def sources(self, *splits: str) -> dict[str, settings.Sources]:
+        return {
+            split: settings.Sources(
+                speech=self[f"{split}_files"] or (),
+                noise=self[f"{NOISE}{split}_dirs_or_files"] or (),
+                talkers=self[f"{TALKER}{split}_dirs_or_files"] or (),
+                impulse_responses=self[f"audio_aug_reverb_{split}_dirs_or_files"] or (),
+                noisy=self[f"{split}_noisy_dir"] or (),
+                limit=self[f"limit_{split}"],
+            )
+            for split in splits
+        }
+
+    def section(self, kind: type[Settings]) -> Settings:
+        """Fills a settings class whose fields are named as flags."""
+        return kind(**{f.name: self[f.name] for f in dataclasses.fields(kind)})  # type: ignore[arg-type]
+
+    def resolve_model(self) -> models.ModelSpec:
+        """The model to train, with its own optimiser defaults. Fine-tuning takes the source's."""
+        if self["load_checkpoint_dir"] and self["load_train"] != "init":
+            # A run that has begun no longer needs the folder that it began from.
+            own = checkpoints.CheckpointFolder(self["checkpoint_dir"])
+            source = (
+                own if own.states() else checkpoints.CheckpointFolder(self["load_checkpoint_dir"])
+            )
+            found = source.read_spec()
+            asked = {"model": found.name, "model_size": found.size} | self._given(
+                ["model", "model_size"]
+            )
+            if tuple(asked.values()) == (found.name, found.size):
+                self.spec = found
+        self.spec = self.spec.updated(self._given(GROUPS["Model"] + GROUPS["Sampler"]))
+        self.values |= {"model": self.spec.name, "model_size": self.spec.size}
+        for name in GROUPS["Model"][2:] + GROUPS["Sampler"]:
+            self.values[name] = self.spec.settings.get(name)
+        for name, value in models.recipe(self.spec.name).optimizer.items():
+            self._default(name, value)
+        return self.spec
+
+    def trained_model(self) -> tuple[checkpoints.CheckpointFolder, models.ModelSpec]:
+        """The folder to evaluate or enhance with, and its model with the sampler flags applied."""
+        folder = checkpoints.CheckpointFolder(trained_folder())
+        return folder, folder.read_spec().updated(self._given(GROUPS["Sampler"]))
+
+    def record_batches(self, batch_size: int, groups: strata.Strata) -> None:
+        """Notes what the data made of the batch flags."""
+        self.values["train_batch_size"] = batch_size
+        self.values |= {"stratify_by": groups.feature, "n_quantiles": groups.n_quantiles}
+
+    def by_flag(self, *groups: str) -> dict[str, Any]:
+        return {f"--{name}": self[name] for group in groups for name in GROUPS[group]}
+
+    def as_flagfile(self, *groups: str) -> str:
+        sections = []
+        for group in groups:
+            lines = [_line(name, self[name]) for name in GROUPS[group] if self[name] is not None]
+            sections += ["\n".join([f"# {group}", *lines, ""])] if lines else []
+        return "\n".join(sections)
+
+
+def _line(name: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return f"--{name}" if value else f"--no{name}"
+    text = str(value)
+    is_plain = not any(mark in text for mark in ("\\", " --", " # ")) and text == text.strip()
+    return f"--{name}={text if is_plain else shlex.quote(text)}"
+
+
+def trained_folder() -> Path:
+    named = FLAGS.checkpoint_dir or FLAGS.load_checkpoint_dir
+    return (
+        listing.absolute(named) if named else platformdirs.user_data_path("se_tf") / "checkpoints"
+    )
+
+
+def adopt_saved_flags() -> None:
+    """Takes the data and mixing flags of the trained run, for those that are not given now."""
+    path = trained_folder() / checkpoints.FLAGS_NAME
+    if not path.is_file():
+        return
+    wanted = {name for name in GROUPS["Data"] + GROUPS["Mixing"] if not FLAGS[name].present}
+    wanted -= {NOISE + "cache", TALKER + "cache", "audio_decoder"}  # Scoring needs none of them.
+    # Flags that only make sense together are taken together or not at all.
+    modes = [name for field in _FIRST_GENERATION for name in RANGES[field]]
+    levels = [*RANGES["snr_db"], *RANGES["audio_dbfs"], *RANGES["audio_gain_db"]]
+    levels += [flags.MIX_FIELDS[field] for field in _LIMITS]
+    speech = [f"{split}_files" for split in settings.SPLITS]
+    of_speech = speech + [
+        p.format(s) for s in settings.SPLITS for p in ("{}_noisy_dir", "limit_{}")
+    ]
+    audio = [*RANGES["audio_dbfs"], *RANGES["audio_gain_db"]]
+    for triggers, dropped in (
+        (speech, of_speech),
+        (modes, levels),
+        (levels, modes),
+        (audio[:2], audio[2:]),
+        (audio[2:], audio[:2]),
+    ):
+        if any(FLAGS[name].present for name in triggers):
+            wanted -= set(dropped)
+    saved = arguments.read_flagfile(path)
+    arguments.parse([line for line in saved if line.partition("=")[0][2:] in wanted])

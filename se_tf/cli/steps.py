@@ -1,0 +1,87 @@
+"""Steps that several commands take."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from se_tf import atomic, runtime
+from se_tf.cli.config import Config
+from se_tf.corpus import splits, tfio_support
+from se_tf.flags import NOISE
+from se_tf.scoring import report, sets, utterances
+
+if TYPE_CHECKING:
+    from se_tf.inference.enhancer import Enhancer
+
+log = logging.getLogger(__name__)
+
+
+def start_tensorflow(config: Config) -> None:
+    runtime.start(verbose=config["log_level"] == 0)
+
+
+def load_corpus(config: Config, *names: str) -> splits.Corpus:
+    if config.load.decoder == "tfio":
+        tfio_support.check_installed()
+    corpus = splits.load(config.sources(*names), config.load)
+    for name, split in corpus.splits.items():
+        if not split.is_degraded:
+            log.warning(
+                "The %s set has no noise, so %s. Give --%s%s_dirs_or_files.",
+                name,
+                "the model only learns to copy" if name == "train" else "it gets no Δ scores",
+                NOISE,
+                name,
+            )
+    return corpus
+
+
+def load_enhancer(config: Config) -> tuple["Enhancer", dict[str, Any]]:
+    """Returns the trained model, and a description of it for a report."""
+    folder, spec = config.trained_model()
+    weights, about = folder.read_weights(config["load_evaluate"])
+    start_tensorflow(config)
+    from se_tf.inference import enhancer
+
+    description = {
+        "checkpoint_dir": str(folder.path),
+        "model": vars(spec),
+        "step": about.get("step"),
+    }
+    return enhancer.restore(folder, spec, weights), description
+
+
+def prepare_report(config: Config, inputs: Iterable[Any]) -> None:
+    """Finds out now, and not after the work, whether the report can be written."""
+    folder = config["report_dir"]
+    outputs = [*(folder / name for name in report.FILE_NAMES), *folder.glob("examples/*.wav")]
+    atomic.protect_inputs(outputs, inputs)
+    folder.mkdir(parents=True, exist_ok=True)
+
+
+def score_splits(config: Config, scored: Iterable[splits.Split]) -> None:
+    enhancer, about = load_enhancer(config)
+    from se_tf.pipeline.batches import Batches
+
+    named = {}
+    for split in scored:
+        mixes = Batches.for_evaluation(split, config.mix, config["evaluation_seed"]).examples()
+        named[split.name] = sets.from_mixes(split, mixes, enhancer.enhance), len(split.speech)
+    score_and_report(config, named, about, config["report_examples"])
+
+
+def score_and_report(
+    config: Config,
+    named: Mapping[str, tuple[Iterable[utterances.Utterance], int]],
+    about: dict[str, Any],
+    examples: int,
+) -> None:
+    """`named` gives each set's utterances and their number."""
+    folder, rows = config["report_dir"], {}
+    for name, (found, total) in named.items():
+        found = sets.with_examples(found, folder / "examples", name, examples)
+        rows[name] = utterances.score_all(found, total, f"Scoring {name}")
+    print(f"\n{report.write(folder, rows, about)}\n\nScores: {folder / report.FILE_NAMES[0]}")
+    if examples:
+        pair = (folder / "examples" / f"{name}_0_{side}.wav" for side in utterances.SIDES)
+        print("Listen: {}\n   and: {}".format(*pair))

@@ -1,0 +1,54 @@
+"""Scores a model, or any system's output: ESTOI, PESQ, fwSSNR and SI-SDR, and the gain in each.
+
+On the fixed dev and test mixes. Data and mixing flags that are not given are the run's own:
+  python -m se_tf.evaluate --checkpoint_dir D --report_dir R
+
+On a ready-made set:
+  python -m se_tf.evaluate --clean_dir C --noisy_dir N --checkpoint_dir D --report_dir R
+  python -m se_tf.evaluate --clean_dir C --noisy_dir N --enhanced_dir E --report_dir R
+"""
+
+from typing import Any
+
+from se_tf.cli import command, steps
+from se_tf.cli.config import Config, adopt_saved_flags
+from se_tf.errors import InputError
+from se_tf.flags import FLAGS
+from se_tf.scoring import sets
+
+
+def main() -> None:
+    if FLAGS.clean_dir or FLAGS.noisy_dir or FLAGS.enhanced_dir:
+        return _score_ready_made(Config())
+    adopt_saved_flags()
+    config = Config()
+    folder, _ = config.trained_model()
+    if not (config["dev_files"] or config["test_files"]):
+        raise InputError(
+            f"Nothing to score: the run in {folder.path} names no dev or test set. Give "
+            "--test_files with its noise, or --clean_dir and --noisy_dir."
+        )
+    corpus = steps.load_corpus(config, "dev", "test")
+    steps.prepare_report(config, corpus.input_paths())
+    corpus.write_skipped(config["report_dir"])
+    steps.score_splits(config, corpus.splits.values())
+
+
+def _score_ready_made(config: Config) -> None:
+    config.require("clean_dir", "noisy_dir")
+    if config["enhanced_dir"] and "report_dir" not in config.given:
+        raise InputError("--report_dir is missing. Name a folder for the scores.")
+    clean, noisy, enhanced = (config[f"{side}_dir"] for side in ("clean", "noisy", "enhanced"))
+    found = sets.ReadyMade.find(clean, noisy, enhanced, config["limit_test"])
+    enhance, examples = None, 0
+    about: dict[str, Any] = {"enhanced_dir": config["enhanced_dir"]}
+    if not config["enhanced_dir"]:
+        enhancer, about = steps.load_enhancer(config)
+        enhance, examples = enhancer.enhance, config["report_examples"]
+    steps.prepare_report(config, found.paths())
+    named = {"ready_made": (found.utterances(enhance), len(found.clean))}
+    steps.score_and_report(config, named, about, examples)
+
+
+if __name__ == "__main__":
+    command.run(main, __doc__, ["Evaluation", "Data", "Mixing", "Sampler", "Console"])
