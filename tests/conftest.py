@@ -1,0 +1,23 @@
+import os
+import tempfile
+
+import pytest
+
+from se_tf import runtime
+
+# Before any test imports TensorFlow or touches the user's folders.
+_home = tempfile.TemporaryDirectory(prefix="se_tf-tests-")
+os.environ["XDG_CACHE_HOME"] = os.path.join(_home.name, "cache")
+os.environ["XDG_DATA_HOME"] = os.path.join(_home.name, "data")
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+os.environ.setdefault("MPLCONFIGDIR", os.path.join(tempfile.gettempdir(), "se_tf-matplotlib"))
+os.environ.pop("TF_CONFIG", None)
+runtime.start()
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """A small corpus of the demo's audio, as 16-bit WAV: its folder, with `data.flags` in it."""
+    from tests import helpers
+
+    return helpers.make_small_corpus(tmp_path_factory.mktemp("small"))

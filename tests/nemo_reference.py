@@ -1,0 +1,95 @@
+"""Run by a Python that has NeMo: saves its models with random weights, and what they output."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from nemo.collections.audio.models import enhancement
+from omegaconf import OmegaConf
+
+AUDIO = "nemo.collections.audio."
+BRIDGE = AUDIO + "parts.submodules.schroedinger_bridge."
+TRANSFORM = {"fft_length": 510, "hop_length": 128, "magnitude_power": 0.5, "scale": 0.33}
+
+
+def config(name, widths, blocks):
+    model = {
+        "sample_rate": 16000,
+        "normalize_input": True,
+        "encoder": {"_target_": AUDIO + "modules.transforms.AudioToSpectrogram", **TRANSFORM},
+        "decoder": {
+            "_target_": AUDIO + "modules.transforms.SpectrogramToAudio",
+            **{key: f"${{model.encoder.{key}}}" for key in TRANSFORM},
+        },
+        "estimator": {
+            "_target_": AUDIO
+            + "parts.submodules.ncsnpp.SpectrogramNoiseConditionalScoreNetworkPlusPlus",
+            "in_channels": 2 if name == "sb" else 1,
+            "conditioned_on_time": name == "sb",
+            "channels": widths,
+            "num_res_blocks": blocks,
+            "pad_time_to": 64,
+            "pad_dimension_to": 0,
+        },
+        "loss": {"_target_": AUDIO + "losses.MSELoss"},
+    }
+    if name == "sb":
+        model["estimator_output"] = "data_prediction"
+        model["noise_schedule"] = {
+            "_target_": BRIDGE + "SBNoiseScheduleVE",
+            "k": 2.4,
+            "c": 0.5,
+            "time_min": 1e-4,
+        }
+        model["sampler"] = {
+            "_target_": BRIDGE + "SBSampler",
+            "process": "sde",
+            "num_steps": 3,
+            "time_min": 1e-4,
+        }
+    return OmegaConf.create({"model": model})
+
+
+def build(name, widths, blocks):
+    kinds = {
+        "cr": enhancement.PredictiveAudioToAudioModel,
+        "sb": enhancement.SchroedingerBridgeAudioToAudioModel,
+    }
+    return kinds[name](config(name, widths, blocks).model)
+
+
+def save(name, folder):
+    torch.manual_seed(0)
+    shape = ([128, 128, 256, 256, 256], 3)
+    model = build(name, *shape).eval()
+    for key, weight in model.estimator.named_parameters():
+        if weight.ndim > 1:
+            torch.nn.init.normal_(weight, std=weight[0].numel() ** -0.5)
+        elif not key.endswith(".W"):
+            torch.nn.init.normal_(weight, mean=float(key.endswith("weight")), std=0.1)
+    model.save_to(str(folder / f"{name}.nemo"))
+    lightning = {"state_dict": model.state_dict(), "hyper_parameters": {"cfg": model.cfg}}
+    torch.save(lightning, folder / f"{name}.ckpt")
+    OmegaConf.save(config(name, *shape), folder / f"{name}.yaml")
+
+    noisy = torch.from_numpy(np.load(folder / "noisy.npy"))[None, None]
+    spectrogram, frames = model.encoder(input=noisy)
+    if name == "sb":
+        both = torch.cat([0.7 * spectrogram, spectrogram], dim=1)
+        estimate, _ = model.estimator(
+            input=both, input_length=frames, condition=torch.tensor([0.37])
+        )
+        torch.randn_like = torch.zeros_like  # Leaves the sampler's deterministic part.
+    else:
+        estimate, _ = model.estimator(input=spectrogram, input_length=frames)
+    waveform, _ = model(input_signal=noisy)
+    np.savez(
+        folder / f"{name}.npz", estimate=torch.view_as_real(estimate[0]), waveform=waveform[0, 0]
+    )
+
+
+if __name__ == "__main__":
+    with torch.no_grad():
+        for model_name in ("cr", "sb"):
+            save(model_name, Path(sys.argv[1]))

@@ -1,0 +1,178 @@
+"""Audio as it really comes gives the clean file's samples, or a message with the cause."""
+
+import struct
+
+import numpy as np
+import pytest
+import soundfile
+
+import se_tf
+from se_tf import settings
+from se_tf.corpus import audio, listing, splits
+from tests.helpers import NOISE, level_db, read_csv, run_here, write
+
+
+def sweep(rate=16000, seconds=2):
+    time = np.arange(rate * seconds) / rate
+    return 0.5 * np.sin(np.pi * time / seconds) * np.sin(2 * np.pi * (200 * time + 600 * time**2))
+
+
+@pytest.mark.parametrize(
+    "name, container, subtype, rate, channels, least_db",
+    [
+        ("a.wav", "WAV", "PCM_U8", 16000, 1, 30),
+        ("a.WAV", "WAV", "PCM_24", 48000, 2, 80),
+        ("a.wav", "WAV", "PCM_32", 96000, 1, 80),
+        ("a.wav", "WAV", "FLOAT", 44100, 1, 80),
+        ("a.wav", "WAV", "DOUBLE", 11025, 1, 80),
+        ("a.wav", "WAVEX", "PCM_16", 22050, 6, 75),
+        ("a.wav", "WAV", "ULAW", 8000, 1, 30),
+        ("a.wav", "RF64", "PCM_16", 16000, 1, 75),
+        ("timit.WAV", "NIST", "PCM_16", 16000, 1, 75),
+        ("a.sph", "NIST", "ULAW", 8000, 2, 30),
+        ("é, a b.flac", "FLAC", "PCM_24", 32000, 2, 80),
+        ("a.ogg", "OGG", "VORBIS", 44100, 2, 25),
+        ("a.opus", "OGG", "OPUS", 48000, 1, 15),
+        ("a.mp3", "MP3", None, 44100, 2, 25),
+    ],
+)
+def test_every_format_gives_the_same_samples(
+    tmp_path, name, container, subtype, rate, channels, least_db
+):
+    write(tmp_path / name, np.stack([sweep(rate)] * channels, 1), rate, subtype, format=container)
+    [entry] = listing.list_audio(tmp_path)
+    samples = audio.read_mono(entry.path)
+    assert len(samples) == 32000 and level_db(sweep()) - level_db(samples - sweep()) > least_db
+
+
+def test_channels_are_averaged(tmp_path):
+    path = write(tmp_path / "a.wav", np.stack([0 * sweep(), sweep()], 1))
+    np.testing.assert_allclose(audio.read_mono(path), sweep() / 2, atol=1e-7)
+
+
+def wav_bytes(data=b"\0\x40" * 800, rate=16000, channels=1, size=None, first=b""):
+    fmt = struct.pack(
+        "<4sIHHIIHH", b"fmt ", 16, 1, channels, rate, 2 * rate * channels, 2 * channels, 16
+    )
+    body = b"WAVE" + first + fmt + b"data" + struct.pack("<I", size or len(data)) + data
+    return b"RIFF" + struct.pack("<I", size or len(body)) + body
+
+
+@pytest.mark.parametrize(
+    "options", [{"first": b"JUNK\4\0\0\0abcd"}, {"size": 0xFFFFFFFF}, {"size": 0x7FFFFFFF}]
+)
+def test_a_junk_chunk_or_the_header_of_a_pipe_is_no_fault(tmp_path, options):
+    (tmp_path / "a.wav").write_bytes(wav_bytes(**options))
+    assert audio.read_mono(tmp_path / "a.wav").tolist() == [0.5] * 800
+
+
+@pytest.mark.parametrize(
+    "container", ["WAV", "RF64", "FLAC", "OGG", "MP3", "NIST", "AIFF", "AU", "W64"]
+)
+def test_a_truncated_file_is_named(tmp_path, container):
+    path = write(tmp_path / "a.wav", sweep(seconds=6), subtype=None, format=container)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(se_tf.InputError, match=r"a\.wav: .*(cut off|damaged)"):
+        audio.read_mono(path)
+
+
+def test_a_file_past_the_duration_limit_is_refused_from_its_header(tmp_path):
+    size = 2 * 8000 * 3600 * 7
+    with open(tmp_path / "a.wav", "wb") as file:
+        file.write(wav_bytes(rate=8000, size=size))
+        file.truncate(44 + size)
+    with pytest.raises(se_tf.InputError, match=r"7\.0 hours long; the limit is 6"):
+        audio.max_decoded_length(tmp_path / "a.wav")
+
+
+CAUSES = {
+    "empty.wav": "is empty",
+    "header.wav": "no samples",
+    "zeros.wav": "silent",
+    "nan.wav": "NaN",
+    "text.wav": "not audio",
+    "gone.wav": "no such file",
+    "rate.wav": "1000 Hz is outside",
+    "wide.wav": "100 channels",
+    "wsj.wv1": "shorten",
+}
+
+
+@pytest.fixture
+def faulty(tmp_path):
+    contents = {
+        "empty.wav": b"",
+        "header.wav": wav_bytes(b""),
+        "zeros.wav": wav_bytes(bytes(4000)),
+        "text.wav": b"no audio",
+        "rate.wav": wav_bytes(rate=1000),
+        "wide.wav": wav_bytes(channels=100),
+        "wsj.wv1": b"NIST_1A\n   1024\nsample_coding -s26 pcm,embedded-shorten-v2.00\n",
+    }
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(content)
+    write(tmp_path / "nan.wav", np.append(sweep(), np.nan))
+    write(tmp_path / "good.wav", sweep())
+    (tmp_path / "list.csv").write_text("\n".join(["wav_filename", *CAUSES, "good.wav"]))
+    return tmp_path
+
+
+def test_one_pass_reports_every_bad_file_with_its_row(faulty):
+    sources = settings.Sources(speech=faulty / "list.csv", noise=faulty / "text.wav")
+    with pytest.raises(se_tf.InputError) as error:
+        splits.load({"train": sources}, settings.LoadSettings())
+    *lines, noise, count = str(error.value).splitlines()
+    for number, (line, (name, cause)) in enumerate(zip(lines, CAUSES.items(), strict=True), 2):
+        assert f"list.csv, line {number}: {faulty / name}: " in line and cause in line
+    assert "not audio" in noise and count.startswith("10 bad files") and "--skip_bad_files" in count
+
+
+def test_skipped_files_are_counted_and_listed(faulty, capsys):
+    flags = [
+        "--train_files",
+        faulty / "list.csv",
+        "--skip_bad_files",
+        "--output_dir",
+        faulty / "out",
+    ]
+    noise = NOISE + "train_dirs_or_files"
+    assert (
+        "Every file of the train noise"
+        in run_here(capsys, "mix", *flags, noise, faulty / "nan.wav").refusal()
+    )
+    assert (
+        "Skipped 9 bad file(s)"
+        in run_here(capsys, "mix", *flags, noise, faulty / "good.wav").check().err
+    )
+    assert [row["filename"] for row in read_csv(faulty / "out/skipped.csv")] == [
+        str(faulty / n) for n in CAUSES
+    ]
+    assert [row["wav_filename"] for row in read_csv(faulty / "out/mixes.csv")] == [
+        str(faulty / "good.wav")
+    ]
+
+
+def test_folders_with_links_loops_and_clutter(tmp_path, caplog):
+    for name in ("root/b/one.WAV", "root/a, b/two.wav", "elsewhere/three.wav", "outside.wav"):
+        write(tmp_path / name, sweep())
+    for name in ("README.md", "._one.wav", ".DS_Store", "b/notes.txt", "b/phone.m4a"):
+        (tmp_path / "root" / name).write_text("clutter")
+    links = {"root/b/loop": "root", "root/up": "", "root/ext": "elsewhere", "root/again": "root/b"}
+    for link, target in (links | {"elsewhere/back": "root", "elsewhere/self": "elsewhere"}).items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    found = [
+        (entry.folder, entry.path.name) for entry in listing.list_audio(str(tmp_path / "root"))
+    ]
+    assert found == [("a, b", "two.wav"), ("b", "one.WAV"), ("ext", "three.wav")]
+    assert "1 file(s) such as phone.m4a cannot be read" in caplog.text
+    both = listing.list_audio(f"{tmp_path}/root/a, b, {tmp_path}/outside.wav,")
+    assert [entry.path.name for entry in both] == ["two.wav", "outside.wav"]
+
+
+@pytest.mark.parametrize(
+    "name, subtype",
+    [("a.flac", "FLOAT"), ("a.wav", "VORBIS"), ("a.wav", "MPEG_LAYER_III"), ("a.ogg", "PCM_16")],
+)
+def test_writing_falls_back_to_a_sample_format_that_the_container_has(tmp_path, name, subtype):
+    audio.write(tmp_path / name, sweep(), 16000, subtype)
+    assert level_db(soundfile.read(tmp_path / name)[0] - sweep()) < -35

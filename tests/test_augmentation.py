@@ -1,0 +1,210 @@
+"""Talkers, counts, clean examples, clipping, rooms, microphones and ready-made pairs."""
+
+import collections
+import math
+import shutil
+
+import numpy as np
+import pytest
+import scipy.signal
+import soundfile
+
+import se_tf
+from se_tf import settings
+from tests.helpers import (
+    hiss,
+    level_db,
+    load_split,
+    mixes,
+    peak_db,
+    read_csv,
+    training_batches,
+    write,
+    write_csv,
+)
+
+
+@pytest.fixture(scope="module")
+def party(small):
+    return load_split(
+        speech=small / "train.csv", noise=small / "noise/train", talkers=small / "train.csv"
+    )
+
+
+@pytest.fixture(scope="module")
+def plain(small):
+    return load_split(speech=small / "train.csv", noise=small / "noise/train")
+
+
+def listed(cell):
+    return str(cell).split("|") if cell is not None else []
+
+
+def test_every_source_has_its_own_snr_and_they_add_up(party):
+    ranges = {"n_noises": (0, 2), "n_talkers": (0, 3), "snr_db": (0, 5), "talker_snr_db": (20, 25)}
+    batches, counts = training_batches(party, **ranges), collections.defaultdict(set)
+    for mix in mixes(batches, 0) + mixes(batches, 1):
+        total = mix["clean"].astype(float)
+        for kind, low in (("noise", 0), ("talker", 20)):
+            parts = [
+                listed(mix[f"{kind}_{column}"])
+                for column in ("filename", "offset_samples", "snr_db")
+            ]
+            counts[kind].add(len(parts[0]))
+            for name, offset, snr_db in zip(*parts, strict=True):
+                window = np.take(
+                    soundfile.read(name)[0], int(offset) + np.arange(len(total)), mode="wrap"
+                )
+                total += window * 10 ** (
+                    (level_db(mix["clean"]) - float(snr_db) - level_db(window)) / 20
+                )
+                assert low - 0.001 < float(snr_db) < low + 5.001
+        np.testing.assert_allclose(mix["noisy"], total, atol=1e-5)
+    assert counts == {"noise": {0, 1, 2}, "talker": {0, 1, 2, 3}}
+
+
+def test_talkers_have_their_own_cap(party):
+    for mix in mixes(
+        training_batches(party, n_noises=(0, 0), talker_snr_db=(0, 0), limit_talker_peak_dbfs=-40)
+    ):
+        assert peak_db(mix["noisy"] - mix["clean"]) == pytest.approx(-40, abs=0.01)
+
+
+@pytest.mark.parametrize("draw_by", settings.NOISE_DRAWS)
+def test_a_talker_is_never_the_targets_speaker(small, tmp_path, draw_by):
+    speaker = {row["wav_filename"][7:]: row["speaker"] for row in read_csv(small / "train.csv")}
+    copies = shutil.copytree(
+        small / "speech", tmp_path / "copies", ignore=lambda _, names: set(names) - set(speaker)
+    )
+    split = load_split(speech=small / "train.csv", talkers=copies)
+    batches, pairs = training_batches(split, n_talkers=(3, 3), draw_by=draw_by), set()
+    for epoch in range(20):
+        rows, plan = batches.plan(epoch)
+        for row, files in zip(rows.ravel(), plan["sources"]["talker"]["file"], strict=True):
+            pairs |= {
+                (split.speech.entries[row].speaker, speaker[split.talkers.entries[f].path.name])
+                for f in files
+            }
+    assert len(pairs) == 6 and all(target != talker for target, talker in pairs)
+
+
+def test_without_speakers_a_talker_is_any_other_utterance(tmp_path):
+    paths = [write(tmp_path / f"{n}.wav", hiss(n, 2000)) for n in range(2)]
+    batches = training_batches(load_split(speech=tmp_path, talkers=tmp_path), 2, "none")
+    for mix in (mix for epoch in range(5) for mix in mixes(batches, epoch)):
+        assert {mix["wav_filename"], mix["talker_filename"]} == set(map(str, paths))
+    with pytest.raises(se_tf.InputError, match="every competing talker is this utterance"):
+        training_batches(load_split(speech=tmp_path, talkers=paths[0]), 2, "none")
+
+
+def test_noise_flag_clean_probability_and_first_epoch(small, tmp_path):
+    rows = [
+        {"wav_filename": small / row["wav_filename"], "Noise_Flag": flag, "transcript": flag}
+        for row in read_csv(small / "train.csv")
+        for flag in ("1", "0", "")
+    ]
+    split = load_split(speech=write_csv(tmp_path / "a.csv", rows), noise=small / "noise/train")
+    batches = training_batches(split, 6, "none", 0.2, clean_probability=0.25, first_epoch=1)
+    assert all(np.array_equal(mix["noisy"], mix["clean"]) for mix in mixes(batches, 0))
+    found = [mix for epoch in (1, 2, 3) for mix in mixes(batches, epoch)]
+    for mix in found:
+        assert (
+            np.array_equal(mix["noisy"], mix["clean"])
+            == (mix["snr_db"] is None)
+            == (not mix["noise_filename"])
+        )
+    assert all(mix["snr_db"] is None for mix in found if mix["transcript"] == "0")
+    assert np.mean([m["snr_db"] is None for m in found if m["transcript"] != "0"]) == pytest.approx(
+        0.25, abs=0.08
+    )
+    with pytest.raises(se_tf.InputError, match="line 2: noise_flag is 'maybe'"):
+        load_split(speech=write_csv(tmp_path / "a.csv", [rows[0] | {"Noise_Flag": "maybe"}]))
+
+
+def test_clipping_touches_only_the_noisy_side(plain):
+    before, after = (mixes(training_batches(plain, clip_probability=p)) for p in (0, 0.5))
+    assert 8 < sum(mix["clip_db"] is not None for mix in after) < 24
+    for old, new in zip(before, after, strict=True):
+        ceiling = abs(old["noisy"]).max() * 10 ** (-(new["clip_db"] or 0) / 20)
+        np.testing.assert_allclose(
+            new["noisy"], np.clip(old["noisy"], -ceiling, ceiling), atol=1e-6
+        )
+        np.testing.assert_array_equal(new["clean"], old["clean"])
+
+
+@pytest.mark.parametrize("with_noise", [False, True])
+def test_reverberation_keeps_the_target_dry_and_aligned(small, tmp_path, with_noise):
+    tail = hiss(0, 3000, 0.05) * np.exp(-np.arange(3000) / 600)
+    tail[[0, 400]] = 1, 1.2  # A reflection may be louder than the direct sound.
+    write(tmp_path / "room.wav", -0.3 * np.pad(tail, (321, 0)))
+    noise = small / "noise/train" if with_noise else ()
+    found = mixes(
+        training_batches(
+            load_split(speech=small / "train.csv", noise=noise, impulse_responses=tmp_path)
+        )
+    )
+    assert 8 < sum(mix["impulse_response_filename"] is not None for mix in found) < 24
+    for mix in found:
+        dry = soundfile.read(mix["wav_filename"])[0] * 10 ** (mix["gain_db"] / 20)
+        heard = (
+            scipy.signal.fftconvolve(dry, tail)[: len(dry)]
+            if mix["impulse_response_filename"]
+            else dry
+        )
+        np.testing.assert_allclose(mix["clean"], dry, atol=1e-5)
+        assert -35.01 < level_db(heard) < -14.99
+        if with_noise:
+            assert level_db(heard) - level_db(mix["noisy"] - heard) == pytest.approx(
+                mix["snr_db"], abs=0.01
+            )
+        else:
+            np.testing.assert_allclose(mix["noisy"], heard, atol=1e-5)
+
+
+def test_filters_equal_scipys(plain):
+    batches = training_batches(plain, filter_probability=0.5)
+    _, plan = batches.plan(0)
+    filters = zip(plan["speech"]["filter"], plan["sources"]["noise"]["filter"][:, 0], strict=True)
+    assert 8 < plan["speech"]["filter"].any(axis=1).sum() < 24
+    for mix, coefficients in zip(mixes(batches), filters, strict=True):
+        speech, source = (soundfile.read(mix[f"{kind}_filename"])[0] for kind in ("wav", "noise"))
+        window = np.take(source, mix["noise_offset_samples"] + np.arange(len(speech)), mode="wrap")
+        outputs = (mix["clean"], mix["noisy"] - mix["clean"])
+        for signal, (b1, b2, a1, a2), output in zip(
+            (speech, window), coefficients, outputs, strict=True
+        ):
+            expected = scipy.signal.lfilter([1, b1, b2], [1, a1, a2], signal)
+            np.testing.assert_allclose(output, expected * output.std() / expected.std(), atol=1e-5)
+
+
+def test_ready_made_pairs_are_cropped_together_and_stratified(small, tmp_path):
+    for number, row in enumerate(read_csv(small / "train.csv")):
+        clean = soundfile.read(small / row["wav_filename"])[0]
+        write(tmp_path / row["wav_filename"], clean + hiss(number, len(clean), 0.01))
+    split = load_split(speech=small / "train.csv", noisy=tmp_path)
+    found = mixes(training_batches(split, crop_seconds=0.5))
+    assert [mix["quantile"] for mix in found] == [0, 1, 2, 3] * 8
+    for mix in found:
+        for side, folder in (("clean", small), ("noisy", tmp_path)):
+            whole = soundfile.read(mix["wav_filename"].replace(str(small), str(folder)))[0]
+            np.testing.assert_allclose(mix[side], whole[mix["offset_samples"] :][:8000], atol=1e-6)
+    first, second = sorted((tmp_path / "speech").iterdir())[:2]
+    first.unlink()
+    write(second, hiss(0, 999))
+    with pytest.raises(se_tf.InputError, match=r"(?s)no noisy file of this name.*999 samples, but"):
+        load_split(speech=small / "train.csv", noisy=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"snr_db": (5, 0)},
+        {"snr_db": 5},
+        {"n_noises": (0, 1.5)},
+        {"clip_probability": math.nan},
+        {"draw_by": "x"},
+    ],
+)
+def test_mix_settings_check_themselves(bad):
+    with pytest.raises(se_tf.InputError, match=next(iter(bad))):
+        se_tf.MixSettings(**bad)

@@ -1,0 +1,134 @@
+import collections
+import os
+import shutil
+import sqlite3
+
+import numpy as np
+import psutil
+import pytest
+
+import se_tf
+from se_tf import settings
+from se_tf.corpus import audio, measure, store
+from tests import helpers, kills
+from tests.helpers import hiss, load_split, mixes, training_batches, write
+
+BUILD = """
+import sys, pathlib
+from se_tf.corpus import disk_cache, measure
+measure._GROUP_FILES = 2
+paths = sorted(pathlib.Path(sys.argv[1]).rglob("*.wav"))
+assert len(disk_cache.load(pathlib.Path(sys.argv[2]), paths, {}, "noise").facts) == len(paths)
+"""
+
+
+def cached(folder):
+    return settings.LoadSettings(speech_cache=folder, noise_cache=folder)
+
+
+def assert_holds_its_files(recordings):
+    for entry, start, length in zip(
+        recordings.entries, recordings.starts, recordings.lengths, strict=True
+    ):
+        np.testing.assert_array_equal(
+            recordings.store.samples[start : start + length], audio.read_mono(entry.path)
+        )
+
+
+@pytest.fixture(scope="module")
+def many(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("many")
+    for number in range(1500):
+        write(folder / f"{'abc'[number // 500]}/{number}.wav", hiss(number, 400))
+    return folder
+
+
+def test_disk_and_memory_give_the_same_mixes(small, tmp_path):
+    sources = {
+        "speech": small / "train.csv",
+        "noise": small / "noise/train",
+        "talkers": small / "dev.csv",
+    }
+    found = [
+        mixes(training_batches(load_split(load=load, **sources)))
+        for load in (None, cached(tmp_path), cached(tmp_path))
+    ]
+    np.testing.assert_equal(found[1], found[0])
+    np.testing.assert_equal(found[2], found[0])
+
+
+def test_the_cache_follows_its_inputs(tmp_path, monkeypatch):
+    paths = [write(tmp_path / f"in/{n}.wav", hiss(n, 3000)) for n in range(4)]
+    first = load_split(load=cached(tmp_path / "cache"), speech=tmp_path / "in").speech
+    before, decoded, real = first.store.samples.copy(), [], measure.measure
+    monkeypatch.setattr(measure, "measure", lambda path: decoded.append(path.name) or real(path))
+    paths[0].unlink()
+    status = paths[1].stat()
+    write(paths[1], hiss(9, 3000))
+    os.utime(paths[1], ns=(status.st_atime_ns, status.st_mtime_ns))
+    write(tmp_path / "in/new.wav", hiss(8, 500))
+    second = load_split(load=cached(tmp_path / "cache"), speech=tmp_path / "in").speech
+    assert sorted(decoded) == ["1.wav", "new.wav"] and len(second) == 4
+    assert_holds_its_files(second)
+    np.testing.assert_array_equal(first.store.samples, before)  # A run that is reading is safe.
+
+
+def test_a_killed_build_goes_on_and_two_can_build_at_once(many, tmp_path):
+    samples = tmp_path / "audio.f32"
+    process = helpers.start("-c", BUILD, many, tmp_path)
+    kills.wait_until(lambda: samples.exists() and samples.stat().st_size > 100_000, process)
+    process.kill()
+    assert helpers.finish(process).status == -9 and samples.stat().st_size < 1500 * 1600
+    with open(samples, "ab") as file:
+        file.write(b"half a write")
+    for process in [helpers.start("-c", BUILD, many, tmp_path) for _ in range(2)]:
+        helpers.finish(process).check()
+    assert samples.stat().st_size == 1500 * 1600
+    assert_holds_its_files(load_split(load=cached(tmp_path), speech=many).speech)
+
+
+def test_noise_is_drawn_evenly_from_the_start(small, many, tmp_path):
+    split = load_split(load=cached(tmp_path), speech=[small / "train.csv"] * 3, noise=many)
+    counts = collections.Counter(
+        mix["noise_folder"] for mix in mixes(training_batches(split, 4, crop_seconds=0.1))
+    )
+    assert sum(counts.values()) == 100 and all(22 <= counts[folder] <= 45 for folder in "abc")
+
+
+def test_an_hour_long_noise_is_used_throughout_and_not_held_in_memory(small, tmp_path):
+    write(tmp_path / "noise/hour.wav", np.tile(hiss(0, 8000 * 60), 60), 8000, "PCM_16")
+    split = load_split(
+        load=cached(tmp_path / "cache"), speech=[small / "train.csv"] * 30, noise=tmp_path / "noise"
+    )
+    batches = training_batches(split, crop_seconds=2)
+    assert sum(np.isfinite(batch["snr_db"]).sum() for batch in batches.epoch()) == 1016
+    offsets = batches.plan(0)[1]["sources"]["noise"]["offset"] / 16000 / 60
+    assert offsets.min() < 1 and offsets.max() > 59
+
+    def resident():
+        return sum(
+            m.rss for m in psutil.Process().memory_maps() if m.path.startswith(str(tmp_path))
+        )
+
+    kills.wait_until(lambda: resident() < 1e6, seconds=5)
+    shutil.rmtree(tmp_path)
+
+
+def test_a_corpus_too_large_for_memory_is_told_so_before_decoding(small, monkeypatch):
+    monkeypatch.setattr(store, "available_memory_bytes", lambda: 10**6)
+    monkeypatch.setattr(measure, "measure", None)
+    with pytest.raises(
+        se_tf.InputError, match=r"Keep it on disk with .*--audio_aug_mix_noise_cache=DIR"
+    ):
+        load_split(speech=small / "dev.csv", noise=small / "noise/train")
+
+
+def test_lost_samples_are_decoded_again_and_a_newer_format_is_refused(small, tmp_path):
+    load_split(load=cached(tmp_path), speech=small / "test.csv")
+    os.truncate(tmp_path / "audio.f32", 100_000)
+    assert_holds_its_files(load_split(load=cached(tmp_path), speech=small / "test.csv").speech)
+    sqlite3.connect(tmp_path / "index.sqlite").execute(
+        "PRAGMA user_version = 99"
+    ).connection.close()
+    with pytest.raises(se_tf.InputError, match="newer se_tf"):
+        load_split(load=cached(tmp_path), speech=small / "test.csv")

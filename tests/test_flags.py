@@ -1,0 +1,203 @@
+"""Flagfiles as people write them, and every generation of the PR's flags."""
+
+import math
+import runpy
+from pathlib import Path
+
+import pytest
+
+import se_tf
+from se_tf import settings
+from se_tf.cli import arguments
+from se_tf.cli.config import Config
+from tests import helpers
+from tests.helpers import NOISE, ROOT, read_csv, run_here
+
+
+def resolve(*words):
+    helpers.reset_flags()
+    arguments.parse([str(word) for word in words])
+    return Config()
+
+
+def test_the_defaults_are_the_papers():
+    config = resolve()
+    assert config.resolve_model().settings["widths"] == [128, 128, 256, 256, 256]
+    expected = {
+        "model": "cr",
+        "learning_rate": 1e-4,
+        "epochs": 1000,
+        "es_epochs": 20,
+        "early_stop": True,
+    }
+    expected |= {
+        "stratify_by": "f3_mean",
+        "n_quantiles": 4,
+        "train_batch_size": 8,
+        "crop_seconds": 2.04,
+    }
+    assert {name: config[name] for name in expected} == expected
+    assert (config.mix.snr_db, config.mix.audio_dbfs, config.mix.n_noises) == (
+        (-6, 14),
+        (-35, -15),
+        (1, 1),
+    )
+    assert config["summary_dir"].parent == config["checkpoint_dir"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "--epochs=200\n--checkpoint_dir=~/my runs\n--noearly_stop\n",
+        "\ufeff# Title\r\n\r\n  --epochs=200 \r\n"
+        "--checkpoint_dir=$HOME/my runs\r\n--early_stop=False",
+        "python -u DeepSpeech.py \\\n  --epochs 200 \\\n"
+        '  --checkpoint_dir "~/my runs" \\\n  --early_stop False',
+        "CUDA_VISIBLE_DEVICES=0 python3 -m se_tf.train --epochs=200 "
+        "--checkpoint_dir=~/my\\ runs --noearly_stop",
+        "--epochs = 200  # it's enough\n"
+        "--checkpoint_dir='~/my runs' \\\n// note\n--noearly_stop # off",
+    ],
+)
+def test_flagfile_variants(tmp_path, text):
+    (tmp_path / "a.flags").write_bytes(text.encode())
+    config = resolve("--epochs=1", "--flagfile", tmp_path / "a.flags")
+    assert (config["epochs"], config["checkpoint_dir"], config["early_stop"]) == (
+        200,
+        Path.home() / "my runs",
+        False,
+    )
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        (["--n_hiden=3"], "Unknown command line flag 'n_hiden'"),
+        ([NOISE + "min_snr=3"], "Did you mean: audio_aug_mix_noise_min_snr_db"),
+        (["--epochs=many"], "--epochs=many"),
+        (["--epochs=0"], "--epochs=0: must be at least 1"),
+        (["--epochs"], "--epochs"),
+        (["--learning_rate=nan"], "--learning_rate=nan"),
+        ([NOISE + "clean_probability=2"], "within 0..1"),
+        (["--train_files", "a.csv", "b.csv"], "'b.csv' is not a flag"),
+        (["--flagfile=absent"], "no such file"),
+        ([NOISE + "min_noise_db=-9", "--audio_aug_max_snr_db=3"], "cannot be used with"),
+    ],
+)
+def test_flag_errors(words, message):
+    with pytest.raises(se_tf.InputError, match=message):
+        resolve(*words)
+
+
+def test_a_flagfile_that_includes_itself(tmp_path):
+    (tmp_path / "a.flags").write_text("--flagfile=a.flags")
+    with pytest.raises(se_tf.InputError, match="includes itself"):
+        resolve("--flagfile", tmp_path / "a.flags")
+
+
+def test_generation_1_gives_the_gains_that_it_really_gave():
+    mix = resolve(NOISE + "min_noise_db=-25", NOISE + "max_noise_db=-15").mix
+    assert (mix.noise_gain_db, mix.audio_gain_db) == ((-50, -30), (-20, 0))
+    assert mix.limit_audio_peak_dbfs == mix.limit_noise_peak_dbfs == math.inf
+    config = resolve(NOISE + "walk_dirs=/noise")
+    assert (
+        config.mix == settings.MixSettings() and config.sources("train")["train"].noise == "/noise"
+    )
+
+
+def test_generation_3_names_are_aliases():
+    values = {"audio_dbfs": (-30, -1), "noise_snr_db": (3, 30), "speech_snr_db": (11, 12)}
+    values |= {"n_noises": (0, 2), "n_speakers": (1, 3)}
+    words = [
+        f"--audio_aug_{end}_{name}={pair[i]}"
+        for name, pair in values.items()
+        for i, end in enumerate(("min", "max"))
+    ]
+    words += [
+        f"--audio_aug_limit_{name}_peak_dbfs={i}"
+        for i, name in enumerate(("audio", "noise", "speech"))
+    ]
+    config = resolve(
+        *words, "--dev_augmentation_noise_files=/n", "--dev_augmentation_speech_files=/s"
+    )
+    assert config.mix == settings.MixSettings(
+        audio_dbfs=(-30, -1),
+        snr_db=(3, 30),
+        talker_snr_db=(11, 12),
+        n_noises=(0, 2),
+        n_talkers=(1, 3),
+        limit_audio_peak_dbfs=0,
+        limit_noise_peak_dbfs=1,
+        limit_talker_peak_dbfs=2,
+    )
+    assert config.sources("dev")["dev"] == settings.Sources(noise="/n", talkers="/s")
+
+
+def test_swapped_bounds_are_put_in_order_with_a_warning(caplog):
+    assert resolve(NOISE + "min_audio_dbfs=0", NOISE + "max_audio_dbfs=-35").mix.audio_dbfs == (
+        -35,
+        0,
+    )
+    assert "using -35..0" in caplog.text
+    assert resolve(NOISE + "min_snr_db=20").mix.snr_db == (20, 20)
+
+
+@pytest.mark.parametrize(
+    "more", [[], [NOISE + "max_audio_db=5"], [NOISE + "min_audio_gain_db=-3", "--model=sb"]]
+)
+def test_resolved_flags_resolve_to_themselves(tmp_path, capsys, more):
+    first = run_here(
+        capsys, "flags.py", "--flagfile", ROOT / "data/demo.flags", "--output=a --b # c", *more
+    ).check()
+    (tmp_path / "resolved.flags").write_text(first.out)
+    assert (
+        run_here(capsys, "flags.py", "--flagfile", tmp_path / "resolved.flags").check().out
+        == first.out
+    )
+
+
+@pytest.mark.parametrize("name", ["cr", "sb"])
+def test_the_papers_flagfiles(name):
+    config = resolve("--flagfile", ROOT / f"data/paper_{name}.flags")
+    assert (config.resolve_model().name, config.spec.size, config["learning_rate"]) == (
+        name,
+        "paper",
+        1e-4,
+    )
+
+
+def test_the_flag_page_is_current():
+    script = runpy.run_path(str(ROOT / "bin/write_flag_docs.py"))
+    assert script["PATH"].read_text() == script["page"](), "Run bin/write_flag_docs.py."
+
+
+def test_the_smallest_example_of_the_pr(small, tmp_path, capsys):
+    (tmp_path / "one.csv").write_text(
+        f"wav_filename,wav_filesize,transcript\n{next(small.glob('speech/*'))},1,a\n"
+    )
+    (tmp_path / "run.flags").write_text(
+        f"""python -u DeepSpeech.py --noshow_progressbar \\
+          --train_files {tmp_path}/one.csv \\
+          --test_files {tmp_path}/one.csv \\
+          --train_batch_size 1 \\
+          --test_batch_size 1 \\
+          --n_hidden 200 --nouse_allow_growth --dropout_rate2 -1 --export_tflite \\
+          --epochs 2 \\
+          --checkpoint_dir {tmp_path}/run \\
+          --audio_aug_mix_noise_walk_dirs {small}/noise/train,{small}/noise/dev
+        """
+    )
+    result = run_here(capsys, "train", "--flagfile", tmp_path / "run.flags", *helpers.QUICK).check()
+    assert (
+        result.err.count(
+            "speech recognition: --n_hidden --nouse_allow_growth --dropout_rate2 --export_tflite."
+        )
+        == 1
+    )
+    assert "Batches are random" in result.err and "gets no Δ" in result.err
+    [row] = read_csv(tmp_path / "run/report/scores.csv")
+    assert (
+        row["delta_pesq"] == ""
+        and float(row["enhanced_pesq"]) > 1
+        and "no noise" in row["missing_reason"]
+    )

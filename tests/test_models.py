@@ -1,0 +1,165 @@
+import ast
+import dataclasses
+
+import keras
+import numpy as np
+import pytest
+import scipy.signal
+import tensorflow as tf
+
+from se_tf import models
+from se_tf.inference import enhancer
+from se_tf.models import light
+from se_tf.models.parts import front_end, ncsnpp, recurrence
+from tests.helpers import ROOT, hiss
+from tests.signals import CLEAN, NETWORK_GOLDENS, NOISY, golden_weights, summary
+
+Y, S = (tf.constant(signal[None, :5120], tf.float32) for signal in (NOISY, CLEAN))
+LENGTH, SEED = tf.constant([5120]), tf.constant([[1, 2]])
+
+
+def golden_model(name, **settings):
+    spec = models.spec(name, "tiny")
+    model = models.build(dataclasses.replace(spec, settings=spec.settings | settings))
+    model.assign(golden_weights({n: tuple(w.shape) for n, w in model.named_weights().items()}))
+    return model
+
+
+@pytest.mark.parametrize(
+    "name, size, count",
+    [
+        ("cr", "paper", 22_072_206),
+        ("cr", "small", 904_302),
+        ("cr", "tiny", 106_494),
+        ("sb", "paper", 25_161_754),
+        ("sb", "small", 1_041_370),
+        ("sb", "tiny", 126_682),
+        ("light", "small", 642_754),
+    ],
+)
+def test_parameter_counts(name, size, count):
+    assert models.build(models.spec(name, size)).parameter_count() == count
+
+
+@pytest.mark.parametrize("blocks", [1, 2])
+def test_cr_golden_values(blocks):
+    model = golden_model("cr", blocks=blocks)
+    estimate = model.network(front_end.to_spectrogram(front_end.normalised(Y, Y)))
+    found = [*summary(estimate), float(model.example_losses(Y, S, LENGTH, SEED)[0])]
+    np.testing.assert_allclose(found, NETWORK_GOLDENS["cr", blocks], rtol=1e-4, atol=1e-4)
+
+
+def test_bilinear_enlargement():
+    up = ncsnpp._up_bilinear(tf.reshape(tf.range(4.0), (1, 1, 4, 1)))
+    np.testing.assert_allclose(up[0, 1, :, 0], [0, 0.25, 0.75, 1.25, 1.75, 2.25, 2.75, 3])
+
+
+def test_group_norm_equals_keras():
+    x = 3 + hiss(0, 2 * 8 * 8 * 16, 2).reshape(2, 8, 8, 16)
+    expected = keras.layers.GroupNormalization(4, epsilon=1e-6)(x)
+    np.testing.assert_allclose(ncsnpp.GroupNorm("norm", 16, "float32")(x), expected, atol=1e-4)
+
+
+def test_a_fresh_unet_outputs_its_bias():
+    network = models.build(models.spec("cr", "tiny"), seed=3).network
+    output, bias = network(front_end.to_spectrogram(Y)).numpy(), network.head.bias.numpy()
+    assert abs(bias).max() > 0.01 and abs(output - bias).max() < 1e-3
+
+
+@pytest.mark.parametrize("name", models.names())
+def test_weights_depend_on_the_seed_alone(name):
+    first, again, other = (
+        models.build(models.spec(name, "tiny"), seed=s).arrays() for s in (1, 1, 2)
+    )
+    assert all(np.array_equal(first[key], again[key]) for key in first)
+    assert not any(np.array_equal(first[key], other[key]) for key in first if "kernel" in key)
+
+
+@pytest.mark.parametrize("name", models.names())
+def test_one_graph_keeps_every_length_and_silence(name):
+    run = enhancer.Enhancer(golden_model(name, **({"sb_steps": 2} if name == "sb" else {})))
+    for length in (1, 300, 5120, 8200):
+        output = run.enhance(hiss(0, length))
+        assert output.shape == (length,) and np.isfinite(output).all() and output.any()
+    assert not run.enhance(np.zeros(3000, np.float32)).any()
+    assert run._run.experimental_get_tracing_count() == 1
+
+
+@pytest.mark.parametrize("name", models.names())
+def test_losses_skip_padding_and_other_examples(name):
+    model = golden_model(name)
+    noisy, clean = (tf.concat([x, x[:, ::-1]], 0) for x in (Y, S))
+    lengths, seeds = tf.constant([3000, 5120]), tf.constant([[1, 2], [3, 4]])
+    together = model.example_losses(noisy, clean, lengths, seeds)
+    alone = model.example_losses(noisy[1:], clean[1:], lengths[1:], seeds[1:])
+    assert float(together[1]) == pytest.approx(float(alone[0]), rel=1e-4)
+    if name != "sb":  # There the target also shapes the network's input.
+        changed = model.example_losses(
+            noisy, clean + np.float32(np.arange(5120) > 3600), lengths, seeds
+        )
+        assert float(changed[0]) == pytest.approx(float(together[0]), rel=1e-5)
+        assert float(changed[1]) != pytest.approx(float(together[1]), rel=1e-3)
+
+
+def test_light_is_causal_within_one_window():
+    model, noisy = golden_model("light"), hiss(0, 6000)[None]
+    changed = np.concatenate([noisy[:, :4000], 50 * noisy[:, 4000:]], axis=1)
+    difference = abs(model(noisy) - model(changed)).numpy()[0]
+    assert difference[: 4000 - 512].max() == 0 and difference[4000:].min() > 0
+
+
+def test_light_with_an_open_mask_returns_its_input():
+    model = golden_model("light")
+    model.decoder.bias.assign(np.repeat([100.0, 0.0], 257))
+    np.testing.assert_allclose(model(Y[:, :5001]), Y[:, :5001], atol=1e-6)
+
+
+def test_light_streams_to_the_whole_file_result(monkeypatch):
+    model, noisy = golden_model("light"), hiss(0, 7777)
+    monkeypatch.setattr(enhancer, "CHUNK_SAMPLES", 1000)
+    streamed = enhancer.Enhancer(model).enhance(noisy)
+    np.testing.assert_allclose(streamed, model(noisy[None])[0], atol=1e-5)
+
+
+def test_lights_running_mean_equals_the_recursion():
+    x = hiss(0, 2 * 100 * 257).reshape(2, 100, 257)
+    sums = scipy.signal.lfilter([1], [1, -np.exp(-1 / 62)], [x, np.ones_like(x)], axis=2)
+    first, carried = light._running_mean(tf.constant(x[:, :70]), tf.zeros((2, 258)))
+    rest, _ = light._running_mean(tf.constant(x[:, 70:]), carried)
+    np.testing.assert_allclose(tf.concat([first, rest], 1), sums[0] / sums[1], atol=1e-6)
+
+
+def test_own_recurrence_equals_keras_with_its_gradients():
+    layer = golden_model("light").recurrent[0]
+    x, weights = (tf.constant(hiss(seed, 9 * 3 * 32, 1).reshape(9, 3, 32)) for seed in (0, 1))
+
+    def outcome(function):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            output = function()
+            total = tf.reduce_sum(output * weights)
+        return [output, *tape.gradient(total, [x, *(w.value for w in layer.trainable_weights)])]
+
+    ours = outcome(lambda: recurrence.run_from_silence(layer, x))
+    stock = outcome(lambda: tf.transpose(layer(tf.transpose(x, (1, 0, 2)))[0], (1, 0, 2)))
+    for found, expected in zip(ours, stock, strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("seconds", [30, 30.001, 59.5, 100])
+def test_chunks_of_a_long_file_join_without_a_seam(seconds):
+    class Doubler(models.parts.base.Model):
+        def call(self, noisy):
+            tf.debugging.assert_less_equal(tf.size(noisy), enhancer.CHUNK_SAMPLES)
+            return 2 * noisy
+
+    noisy = hiss(0, int(seconds * 16000))
+    np.testing.assert_allclose(enhancer.Enhancer(Doubler()).enhance(noisy), 2 * noisy, atol=1e-6)
+
+
+def test_models_import_no_tensorflow():
+    for path in (ROOT / "se_tf/models").rglob("*.py"):
+        imports = [
+            n for n in ast.walk(ast.parse(path.read_bytes())) if "Import" in type(n).__name__
+        ]
+        assert not [node for node in imports if "tensorflow" in ast.unparse(node)], path

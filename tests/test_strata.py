@@ -1,0 +1,110 @@
+import math
+import shutil
+
+import numpy as np
+import pytest
+
+import se_tf
+from se_tf import settings, workers
+from se_tf.corpus import features, praat, strata
+from tests.helpers import hiss, load_split, write
+from tests.signals import CLEAN
+
+GOLDEN_VALUES = [5, 1, 3, 3, 3, 9, math.nan, 7, 2, 8]
+
+
+@pytest.mark.parametrize("scale", [1, 0.01])
+def test_golden_features(scale):
+    values = praat.measure(scale * CLEAN)
+    assert values["f0_std"] == pytest.approx(14.11, abs=0.05)
+    assert values["f3_mean"] == pytest.approx(2412.8, abs=2)
+
+
+@pytest.mark.parametrize("samples", [CLEAN[:639], CLEAN[:640], hiss(0, 16000), np.zeros(16000)])
+def test_short_or_unvoiced_audio_has_no_value(samples):
+    assert np.isnan(list(praat.measure(samples).values())).all()
+
+
+def test_features_are_cached_until_the_file_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    measured = []
+
+    def in_this_process(function, jobs, on_crash):
+        for job in jobs:
+            measured.extend(path.name for path in job)
+            yield function(*job)
+
+    monkeypatch.setattr(workers, "map_in_processes", in_this_process)
+    write(tmp_path / "a/voiced.wav", CLEAN)
+    write(tmp_path / "a/unvoiced.wav", hiss(0, 8000))
+    first = features.values_of(load_split(speech=tmp_path / "a").speech, "f3_mean")
+    shutil.move(tmp_path / "a", tmp_path / "b")
+    again = features.values_of(load_split(speech=tmp_path / "b").speech, "F3_mean")
+    np.testing.assert_array_equal(first, again)
+    assert np.isnan(first[0]) and measured == ["unvoiced.wav", "voiced.wav"]
+    write(tmp_path / "b/unvoiced.wav", CLEAN[:8000])
+    assert np.isfinite(features.values_of(load_split(speech=tmp_path / "b").speech, "f0_std")).all()
+    assert measured[2:] == ["unvoiced.wav"]
+
+
+def test_golden_groups():
+    sampler = se_tf.StratifiedSampler(GOLDEN_VALUES, batch_size=4)
+    assert sampler.quantiles.tolist() == [2, 0, 0, 1, 1, 3, 1, 2, 0, 3]
+    assert sampler.boundaries.tolist() == [3, 3, 7]
+    assert len(sampler.epoch(0)) == len(list(sampler.epoch(0))) == 2
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_batch_has_equal_shares_and_no_row_repeats(seed):
+    generator = np.random.default_rng(seed)
+    j, share = (int(n) for n in generator.integers(1, 6, 2))
+    values = generator.integers(0, 9, generator.integers(4 * j * share + 8, 150)).astype(float)
+    values[generator.random(len(values)) < 0.2] = np.nan
+    sampler = se_tf.StratifiedSampler(values, batch_size=j * share, n_quantiles=j, seed=seed)
+    first, again, second = (np.stack(list(sampler.epoch(number))) for number in (0, 0, 1))
+    assert first.shape == (len(values) // (j * share), j * share)
+    assert (sampler.quantiles[first] == np.tile(np.arange(j), share)).all()
+    assert len(np.unique(first)) == first.size
+    assert np.array_equal(first, again) and not np.array_equal(first, second)
+    assert np.ptp(np.bincount(sampler.quantiles)) <= 1
+    highest = [np.nanmax(values[sampler.quantiles == q]) for q in range(j)]
+    lowest = [np.nanmin(values[sampler.quantiles == q]) for q in range(j)]
+    assert all(low >= high for low, high in zip(lowest[1:], highest, strict=False))
+
+
+def test_leftover_rows_change_between_epochs():
+    sampler = se_tf.StratifiedSampler(range(11), batch_size=4)
+    assert {int(row) for n in range(10) for batch in sampler.epoch(n) for row in batch} == set(
+        range(11)
+    )
+
+
+@pytest.mark.parametrize(
+    "rows, asked, expected",
+    [
+        (34, {}, (8, 4)),
+        (34, {"batch_size": 1}, (1, 1)),
+        (34, {"batch_size": 6}, (6, 1)),
+        (6, {}, (4, 4)),
+        (1, {}, (1, 1)),
+        (34, {"n_quantiles": 1}, (8, 1)),
+        (34, {"stratify_by": "None", "batch_size": 3}, (3, 1)),
+        (34, {"n_quantiles": 3}, "does not divide"),
+        (34, {"stratify_by": "score", "batch_size": 6}, "does not divide"),
+        (6, {"batch_size": 8}, "more than the 6"),
+        (3, {"stratify_by": "score"}, "too few for 4 quantiles"),
+        (34, {"stratify_by": "loudness"}, "no such column"),
+        (34, {"stratify_by": "sex"}, "line 2: sex 'F' is not a number"),
+    ],
+)
+def test_defaults_give_way_and_requests_do_not(small, rows, asked, expected):
+    speech, request = (
+        load_split(speech=small / "train.csv", limit=rows).speech,
+        settings.BatchSettings(**asked),
+    )
+    if isinstance(expected, str):
+        with pytest.raises(se_tf.InputError, match=expected):
+            strata.arrange(speech, request)
+    else:
+        batch_size, groups = strata.arrange(speech, request)
+        assert (batch_size, groups.n_quantiles) == expected
