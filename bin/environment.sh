@@ -43,6 +43,6 @@ use_nemo_environment() {
   [ -e .venv-nemo/.installed ] && return
   "$(find_python)" -m venv .venv-nemo
   .venv-nemo/bin/python -m pip install --quiet --disable-pip-version-check \
-    -e ".[nemo]" pytest torch==2.13.0 "nemo-toolkit[audio]==3.0.0"
+    -e ".[nemo]" pytest torch==2.13.0 "nemo-toolkit[audio,asr]==3.0.0"
   touch .venv-nemo/.installed
 }

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from se_tf import checkpoints, models
+from se_tf import checkpoints, cpu_kernels, models
 from se_tf.corpus import audio
 from se_tf.errors import InputError
 from se_tf.models.parts.base import Model
@@ -30,7 +30,7 @@ class Enhancer:
         if model.hop_samples:
             signature.append([tf.TensorSpec(part.shape) for part in model.initial_state(1)])
         function = model.stream if model.hop_samples else model.call
-        self._run = tf.function(function, input_signature=signature, autograph=False)
+        self._run = cpu_kernels.traced(function, signature)
 
     @classmethod
     def load(cls, checkpoint_dir: str | os.PathLike[str]) -> "Enhancer":

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from se_tf import checkpoints, models, progress
+from se_tf import checkpoints, cpu_kernels, models, progress
 from se_tf.corpus import tables
 from se_tf.errors import InputError
 from se_tf.pipeline.batches import Batch, Batches
@@ -41,15 +41,9 @@ class Trainer:
             job.spec, job.optimizer, job.devices, devices, job.batch_size, crop_samples, job.seed
         )
         audio = tf.TensorSpec((1, None))
-        self._dev_loss = tf.function(
-            self._stepper.average.example_losses,
-            input_signature=[
-                audio,
-                audio,
-                tf.TensorSpec((1,), tf.int32),
-                tf.TensorSpec((1, 2), tf.int32),
-            ],
-            autograph=False,
+        integers = [tf.TensorSpec(shape, tf.int32) for shape in ((1,), (1, 2))]
+        self._dev_loss = cpu_kernels.traced(
+            self._stepper.average.example_losses, [audio, audio, *integers]
         )
         self._last_step = min(
             job.run.epochs * self._train.steps_per_epoch, job.run.max_steps or job.run.epochs << 40

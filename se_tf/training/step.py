@@ -1,6 +1,5 @@
 """One optimiser step on any number of devices, and the arrays that it changes."""
 
-import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,9 +7,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from se_tf import checkpoints, models
+from se_tf import checkpoints, cpu_kernels, models
 from se_tf.errors import InputError
-from se_tf.models.parts import spectra
+from se_tf.models.parts import kernels
 from se_tf.settings import DeviceSettings, OptimizerSettings
 from se_tf.training.devices import Devices
 
@@ -56,8 +55,8 @@ class Stepper:
         if self.xla is None:
             kind = "gpu" if devices.on_gpu else "cpu"
             self.xla = kind in models.recipe(spec.name).xla_on and crop_samples > 0
-        on_cpu_xla = self.xla and not devices.on_gpu
-        self._transforms = spectra.without_fft_ops if on_cpu_xla else contextlib.nullcontext
+        on_cpu = cpu_kernels.InsideXla if self.xla else cpu_kernels.AroundOneDnn
+        self._kernels = kernels.Kernels() if devices.on_gpu else on_cpu()
         with self._strategy.scope():
             self.model = models.build(spec, seed=seed, precision=device_settings.precision)
             self.average = models.build(spec, seed=seed)
@@ -126,7 +125,7 @@ class Stepper:
         return losses, norm
 
     def _gradients_of(self, batch: list[tf.Tensor], loss_scale: tf.Tensor) -> Any:
-        with tf.GradientTape() as tape, self._transforms():
+        with tf.GradientTape() as tape, kernels.using(self._kernels):
             losses = self.model.example_losses(*batch)
             total = tf.reduce_sum(losses) * (loss_scale / self._batch_size)
         return losses, tape.gradient(total, [w.value for w in self.model.trainable_weights])

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from se_tf.models.parts import kernels
 from se_tf.models.parts.base import Seeds, Tensor, dense, seed_sequence
 
 FRAME_MULTIPLE = 64
@@ -15,21 +16,22 @@ _NORM_EPSILON = 1e-6
 _FOURIER_DEVIATION = 16.0
 
 
-def _conv(
-    name: str, inputs: int, outputs: int, size: int, policy: str, kernel: Any, bias: Any = "zeros"
-) -> keras.layers.Conv2D:
-    layer = keras.layers.Conv2D(
-        outputs,
-        size,
-        padding="same",
-        data_format="channels_last",
-        kernel_initializer=kernel,
-        bias_initializer=bias,
-        name=name,
-        dtype=policy,
-    )
-    layer.build((None, None, None, inputs))
-    return layer
+class Conv(keras.layers.Layer):
+    def __init__(
+        self, name: str, inputs: int, outputs: int, size: int, policy: str, kernel: Any, bias: Any = "zeros"
+    ) -> None:
+        super().__init__(name=name, dtype=policy)
+        self._initializers = kernel, bias
+        self.build((size, size, inputs, outputs))
+
+    def build(self, shape: tuple[int, ...]) -> None:
+        self.kernel = self.add_weight(shape, self._initializers[0], name="kernel")
+        self.bias = self.add_weight(shape[3:], self._initializers[1], name="bias")
+
+    def call(self, x: Tensor, biased: bool = True) -> Tensor:
+        """A caller that passes over the output anyway can add the bias there at no cost."""
+        output = kernels.current().convolve(x, ops.convert_to_tensor(self.kernel))
+        return output + self.bias if biased else output
 
 
 def _glorot(seeds: Seeds, variance: float = 1.0) -> keras.Initializer:
@@ -38,6 +40,10 @@ def _glorot(seeds: Seeds, variance: float = 1.0) -> keras.Initializer:
 
 def _merge(first: Tensor, second: Tensor) -> Tensor:
     return (first + second) * math.sqrt(0.5)
+
+
+def _merge_with_bias(first: Tensor, second: Tensor, bias: Tensor) -> Tensor:
+    return _merge(first, second + bias)
 
 
 def _down(x: Tensor) -> Tensor:
@@ -65,33 +71,41 @@ def _up_bilinear(x: Tensor) -> Tensor:
     return x
 
 
-class GroupNorm(keras.layers.Layer):
-    """Group normalisation as one multiply-add for each channel, with float32 statistics.
+def _group_means(by_channel: Tensor) -> Tensor:
+    channels = by_channel.shape[3]
+    grouped = ops.reshape(by_channel, (-1, min(channels // 4, 32), max(4, channels // 32)))
+    means = ops.mean(grouped, axis=2, keepdims=True) + ops.zeros_like(grouped)
+    return ops.reshape(means, (-1, 1, 1, channels))
+
+
+def _activated(x: Tensor, shift: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
+    """swish(GroupNorm(x + shift)), as one multiply-add for each channel, with float32 statistics.
 
     Keras's layer costs as much as a 3x3 convolution on a CPU; this form costs a quarter of that.
     """
+    wide = ops.cast(x, "float32")
+    first, second = (ops.mean(v, axis=(1, 2), keepdims=True) for v in (wide, ops.square(wide)))
+    mean = _group_means(first + shift)
+    variance = _group_means(second + shift * (2 * first + shift)) - mean * mean
+    gain = scale * ops.rsqrt(ops.maximum(variance, 0.0) + _NORM_EPSILON)
+    normal = ops.cast(wide * gain + (offset + (shift - mean) * gain), x.dtype)
+    return normal * ops.sigmoid(normal)
 
-    def __init__(self, name: str, channels: int, policy: str) -> None:
-        super().__init__(name=name, dtype=policy)
-        self.groups = min(channels // 4, 32)
+
+class NormAndActivation(keras.layers.Layer):
+    def __init__(self, name: str, channels: int) -> None:
+        super().__init__(name=name, dtype="float32", autocast=False)
         self.build(channels)
 
     def build(self, channels: int) -> None:
-        self.scale = self.add_weight((channels,), "ones", name="scale", autocast=False)
-        self.offset = self.add_weight((channels,), "zeros", name="offset", autocast=False)
+        self.scale = self.add_weight((channels,), "ones", name="scale")
+        self.offset = self.add_weight((channels,), "zeros", name="offset")
 
-    def _group_mean(self, x: Tensor) -> Tensor:
-        by_channel = ops.mean(x, axis=(1, 2))
-        grouped = ops.reshape(by_channel, (-1, self.groups, x.shape[3] // self.groups))
-        means = ops.mean(grouped, axis=2, keepdims=True) + ops.zeros_like(grouped)
-        return ops.reshape(means, (-1, 1, 1, x.shape[3]))
-
-    def call(self, x: Tensor) -> Tensor:
-        x = ops.cast(x, "float32")
-        mean = self._group_mean(x)
-        variance = ops.maximum(self._group_mean(x * x) - mean * mean, 0.0)
-        gain = self.scale * ops.rsqrt(variance + _NORM_EPSILON)
-        return ops.cast(x * gain + (self.offset - mean * gain), self.compute_dtype)
+    def call(self, x: Tensor, shift: Tensor = None) -> Tensor:
+        """float32 `shift` [batch or 1, 1, 1, channels] is added to `x` first."""
+        shift = ops.zeros((1, 1, 1, x.shape[3])) if shift is None else shift
+        weights = map(ops.convert_to_tensor, (self.scale, self.offset))
+        return kernels.current().fused(_activated, x, shift, *weights)
 
 
 class Block(keras.layers.Layer):
@@ -99,25 +113,29 @@ class Block(keras.layers.Layer):
         self, name: str, inputs: int, outputs: int, time_width: int, seeds: Seeds, policy: str
     ) -> None:
         super().__init__(name=name, dtype=policy)
-        self.norm1 = GroupNorm(f"{name}_norm1", inputs, policy)
-        self.conv1 = _conv(f"{name}_conv1", inputs, outputs, 3, policy, _glorot(seeds))
+        self.norm1 = NormAndActivation(f"{name}_norm1", inputs)
+        self.conv1 = Conv(f"{name}_conv1", inputs, outputs, 3, policy, _glorot(seeds))
         self.time = (
             dense(f"{name}_time", time_width, outputs, seeds, policy) if time_width else None
         )
-        self.norm2 = GroupNorm(f"{name}_norm2", outputs, policy)
+        self.norm2 = NormAndActivation(f"{name}_norm2", outputs)
         small = _glorot(seeds, _SMALL_VARIANCE)
-        self.conv2 = _conv(f"{name}_conv2", outputs, outputs, 3, policy, small)
+        self.conv2 = Conv(f"{name}_conv2", outputs, outputs, 3, policy, small)
         self.shortcut = None
         if inputs != outputs:
-            self.shortcut = _conv(f"{name}_shortcut", inputs, outputs, 1, policy, _glorot(seeds))
+            self.shortcut = Conv(f"{name}_shortcut", inputs, outputs, 1, policy, _glorot(seeds))
         self.built = True
 
     def call(self, x: Tensor, embedding: Tensor = None) -> Tensor:
-        branch = self.conv1(ops.silu(self.norm1(x)))
+        branch = self.conv1(self.norm1(x), biased=False)
+        shift = ops.reshape(ops.convert_to_tensor(self.conv1.bias.value), (1, 1, 1, -1))
         if self.time is not None:
-            branch += self.time(embedding)[:, None, None]
-        branch = self.conv2(ops.silu(self.norm2(branch)))
-        return _merge(x if self.shortcut is None else self.shortcut(x), branch)
+            shift += ops.cast(self.time(embedding), "float32")[:, None, None]
+        branch = self.conv2(self.norm2(branch, shift), biased=False)
+        bias = ops.convert_to_tensor(self.conv2.bias)
+        if self.shortcut is not None:
+            x, bias = self.shortcut(x, biased=False), bias + self.shortcut.bias
+        return kernels.current().fused(_merge_with_bias, x, branch, bias)
 
 
 class TimeEmbedding(keras.layers.Layer):
@@ -158,7 +176,7 @@ class NCSNpp(keras.layers.Layer):
             ]
 
         self.pyramid = [
-            _conv(f"pyramid{n}", inputs, widths[n], 1, policy, _glorot(seeds)) for n in levels
+            Conv(f"pyramid{n}", inputs, widths[n], 1, policy, _glorot(seeds)) for n in levels
         ]
         self.encoder = [
             stage(f"encoder{n}", [widths[n]] + [widths[n + 1]] * blocks) for n in levels
@@ -167,13 +185,13 @@ class NCSNpp(keras.layers.Layer):
             stage(f"decoder{n}", [widths[n + 1]] * blocks + [widths[n]]) for n in levels
         ]
         self.taps = [
-            _conv(f"tap{n}", widths[n], inputs, 1, policy, _glorot(seeds, _SMALL_VARIANCE))
+            Conv(f"tap{n}", widths[n], inputs, 1, policy, _glorot(seeds, _SMALL_VARIANCE))
             for n in levels
         ]
         # The bias must not be zero: a fresh network outputs it, and the expansion is flat at 0.
         bound = inputs**-0.5
         uniform = [keras.initializers.RandomUniform(-bound, bound, seeds()) for _ in range(2)]
-        self.head = _conv("head", inputs, 2, 1, "float32", *uniform)
+        self.head = Conv("head", inputs, 2, 1, "float32", *uniform)
         self.built = True
 
     def call(self, x: Tensor, time: Tensor = None) -> Tensor:
@@ -185,6 +203,7 @@ class NCSNpp(keras.layers.Layer):
                 return h
             return h * ops.cast(ops.arange(ops.shape(h)[2]) < valid, h.dtype)[:, None]
 
+        fused = kernels.current().fused
         embedding = None if self.embedding is None else self.embedding(time)
         x = ops.pad(x, ((0, 0), (0, 0), (0, -frames % FRAME_MULTIPLE), (0, 0)))
         h, skips = ops.zeros((), self.inner_dtype), []
@@ -198,9 +217,9 @@ class NCSNpp(keras.layers.Layer):
         taps = None
         for level in reversed(range(len(self.decoder))):
             if taps is not None:
-                h, taps, valid = _up_bilinear(h), _up_nearest(taps), valid * 2
+                h, taps, valid = fused(_up_bilinear, h), _up_nearest(taps), valid * 2
             for block in self.decoder[level]:
-                h = masked(block(_merge(h, skips.pop()), embedding))
+                h = masked(block(fused(_merge, h, skips.pop()), embedding))
             tap = ops.cast(self.taps[level](h), "float32")
             taps = tap if taps is None else taps + tap
         return self.head(taps)[:, :, :frames]

@@ -4,37 +4,19 @@ Keras's own `istft` is wrong near both ends when the hop does not divide the win
 overlap-add are done here, as sums of shifted hops.
 """
 
-import contextlib
-import contextvars
-from collections.abc import Iterator
-
 import numpy as np
 from keras import ops
 
+from se_tf.models.parts import kernels
 from se_tf.models.parts.base import Tensor
 
 Spectrum = tuple[Tensor, Tensor]
 
 _POWER_FLOOR = 1e-24  # Roots of 0 have no gradient, and under XLA they give NaN.
-_by_products = contextvars.ContextVar("by_products", default=False)
-
-
-@contextlib.contextmanager
-def without_fft_ops() -> Iterator[None]:
-    """What is traced inside the block multiplies by the DFT matrix instead.
-
-    XLA's FFT on a CPU waits for helpers in the thread pool that it runs on. When as many FFTs run
-    as the pool has threads, the process hangs (seen with TensorFlow 2.22 on 2 cores).
-    """
-    token = _by_products.set(True)
-    try:
-        yield
-    finally:
-        _by_products.reset(token)
 
 
 def rfft(frames: Tensor) -> Spectrum:
-    if not _by_products.get():
+    if kernels.current().has_fft:
         return ops.rfft(frames)
     matrix = np.fft.rfft(np.eye(frames.shape[2]))
     return ops.matmul(frames, np.float32(matrix.real)), ops.matmul(frames, np.float32(matrix.imag))
@@ -43,7 +25,7 @@ def rfft(frames: Tensor) -> Spectrum:
 def irfft(spectrum: Spectrum) -> Tensor:
     """To frames of an even length. The first and last bins' imaginary parts must be zero."""
     bins = spectrum[0].shape[2]
-    if not _by_products.get():
+    if kernels.current().has_fft:
         return ops.irfft(spectrum, fft_length=2 * (bins - 1))
     matrix = np.fft.irfft(np.concatenate([np.eye(bins), 1j * np.eye(bins)]))
     return ops.matmul(ops.concatenate(spectrum, axis=2), np.float32(matrix))

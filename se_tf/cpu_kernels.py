@@ -1,0 +1,94 @@
+"""Faster forms of the models' heavy operations, for TensorFlow on a CPU."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from se_tf.models.parts import kernels
+
+
+class InsideXla(kernels.Kernels):
+    """For a step that XLA compiles as a whole.
+
+    XLA's FFT on a CPU waits for helpers in the thread pool that it runs on. When as many FFTs run
+    as the pool has threads, the process hangs (seen with TensorFlow 2.22 on 2 cores).
+    """
+
+    has_fft = False
+
+
+class AroundOneDnn(kernels.Kernels):
+    """Leaves convolutions to oneDNN, and has XLA fuse the arithmetic between them.
+
+    XLA's own kernel gradients take 8 times as long as oneDNN's, so the U-Net is not compiled whole.
+    """
+
+    def convolve(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        if kernel.shape[0] == 1:
+            product = tf.matmul(tf.reshape(x, (-1, kernel.shape[2])), kernel[0, 0])
+            return tf.reshape(product, [*_sizes(x)[:3], kernel.shape[3]])
+        return _convolve_one(x, kernel) if x.shape[0] == 1 else super().convolve(x, kernel)
+
+    def fused(self, function: Callable[..., tf.Tensor], *tensors: tf.Tensor) -> tf.Tensor:
+        if not all(tensor.shape.is_fully_defined() for tensor in tensors):
+            return function(*tensors)  # XLA would compile every length anew.
+        forward, backward = _compiled(function)
+
+        @tf.custom_gradient
+        def call(*inputs: tf.Tensor) -> Any:
+            return forward(*inputs), lambda upstream: backward(upstream, *inputs)
+
+        return call(*tensors)
+
+
+def for_inference() -> kernels.Kernels:
+    return kernels.Kernels() if tf.config.list_logical_devices("GPU") else AroundOneDnn()
+
+
+def traced(function: Callable[..., Any], signature: list[Any]) -> Any:
+    """One graph of a model's method for all lengths, with the kernels that suit this machine."""
+    with_kernels = kernels.using(for_inference())(function)
+    return tf.function(lambda *inputs: with_kernels(*inputs), signature, autograph=False)
+
+
+def _sizes(x: tf.Tensor) -> list[Any]:
+    return [size or tf.shape(x)[axis] for axis, size in enumerate(x.shape)]
+
+
+@functools.cache
+def _compiled(function: Callable[..., tf.Tensor]) -> tuple[Any, Any]:
+    """The backward pass computes the forward one again, which is faster than storing its parts."""
+
+    def backward(upstream: tf.Tensor, *inputs: tf.Tensor) -> list[tf.Tensor]:
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            output = function(*inputs)
+        return tape.gradient(output, list(inputs), upstream)
+
+    compile_ = functools.partial(tf.function, jit_compile=True, autograph=False)
+    return compile_(function), compile_(backward)
+
+
+@tf.custom_gradient
+def _convolve_one(x: tf.Tensor, kernel: tf.Tensor) -> Any:
+    """Convolves a batch of one through oneDNN's backward operations alone.
+
+    Without AVX-512, its forward convolution of one example falls back to a reference loop that
+    takes 100 times as long. A transposed convolution with the mirrored kernel is the same sum.
+    """
+    mirrored = tf.transpose(kernel[::-1, ::-1], (0, 1, 3, 2))
+    output = tf.nn.conv2d_transpose(x, mirrored, [*_sizes(x)[:3], kernel.shape[3]], 1)
+
+    def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        of_kernel = tf.raw_ops.Conv2DBackpropFilter(
+            input=x,
+            filter_sizes=kernel.shape,
+            out_backprop=upstream,
+            strides=[1] * 4,
+            padding="SAME",
+        )
+        return tf.nn.conv2d_transpose(upstream, kernel, _sizes(x), 1), of_kernel
+
+    return tf.ensure_shape(output, [*x.shape[:3], kernel.shape[3]]), gradient
