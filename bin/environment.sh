@@ -37,12 +37,15 @@ use_environment() {
   echo "$wanted" >"$folder/.installed"
 }
 
-# NeMo and PyTorch beside TensorFlow. pip resolves these, as the right PyTorch build differs
-# from machine to machine.
+# NeMo and the speed benchmark's other peers, beside TensorFlow. pip resolves these, as the right
+# PyTorch build differs from machine to machine.
 use_nemo_environment() {
   [ -e .venv-nemo/.installed ] && return
+  echo "Installing NeMo and the other peers into .venv-nemo. This takes several GB, once." >&2
   "$(find_python)" -m venv .venv-nemo
+  .venv-nemo/bin/python -m pip install --quiet --disable-pip-version-check torch==2.13.0
   .venv-nemo/bin/python -m pip install --quiet --disable-pip-version-check \
-    -e ".[nemo]" pytest torch==2.13.0 "nemo-toolkit[audio,asr]==3.0.0"
+    -e ".[nemo]" pytest torch==2.13.0 "nemo-toolkit[audio,asr]==3.0.0" \
+    audiomentations==0.43.1 lhotse==1.33.0
   touch .venv-nemo/.installed
 }

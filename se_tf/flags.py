@@ -227,6 +227,7 @@ _number(
     0,
     1000,
 )
+_number("profile_steps", 0, "Record a TensorBoard profile of this many steps.", 0, 1000)
 
 GROUPS["Devices"] = []
 _choice(
@@ -244,7 +245,7 @@ _number(
     "gradient_accumulation_steps",
     None,
     "Compute each device's share of a batch in this many parts, to save memory. "
-    "Default: 1, but one example at a time for cr and sb on a CPU.",
+    "Default: 1, but as many as are fastest for cr and sb on a CPU.",
     1,
 )
 _number("virtual_cpus", 1, "Split the CPU into devices, to rehearse a run on several GPUs.", 1, 64)

@@ -162,3 +162,4 @@ class RunSettings:
     checkpoint_secs: float = 600.0
     max_to_keep: int = 2
     augmentation_review_audio_steps: int = 0
+    profile_steps: int = 0

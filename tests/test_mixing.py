@@ -137,7 +137,7 @@ def test_an_epoch_can_start_in_its_middle(split):
 def test_the_graph_is_the_design_and_holds_no_python(split):
     batches = training_batches(split)
     batches.epoch(0), batches.epoch(1, 2)
-    graph = batches._dataset.get_concrete_function().graph.as_graph_def()
+    graph = batches._traced[None].get_concrete_function().graph.as_graph_def()
     ops = {
         node.op
         for nodes in (graph.node, *(f.node_def for f in graph.library.function))
@@ -145,7 +145,7 @@ def test_the_graph_is_the_design_and_holds_no_python(split):
     }
     assert {"DirectedInterleaveDataset", "ZipDataset"} <= ops
     assert not [op for op in ops if "PyFunc" in op or "Generator" in op or "Random" in op]
-    assert batches._dataset.experimental_get_tracing_count() == 1
+    assert batches._traced[None].experimental_get_tracing_count() == 1
 
 
 def test_the_number_of_threads_changes_no_bit(small, tmp_path):

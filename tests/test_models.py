@@ -7,10 +7,10 @@ import pytest
 import scipy.signal
 import tensorflow as tf
 
-from se_tf import models
+from se_tf import cpu_kernels, models
 from se_tf.inference import enhancer
 from se_tf.models import light
-from se_tf.models.parts import front_end, ncsnpp, recurrence
+from se_tf.models.parts import front_end, kernels, ncsnpp, recurrence
 from tests.helpers import ROOT, hiss
 from tests.signals import CLEAN, NETWORK_GOLDENS, NOISY, golden_weights, summary
 
@@ -56,8 +56,31 @@ def test_bilinear_enlargement():
 
 def test_group_norm_equals_keras():
     x = 3 + hiss(0, 2 * 8 * 8 * 16, 2).reshape(2, 8, 8, 16)
-    expected = keras.layers.GroupNormalization(4, epsilon=1e-6)(x)
-    np.testing.assert_allclose(ncsnpp.GroupNorm("norm", 16, "float32")(x), expected, atol=1e-4)
+    shift = hiss(1, 2 * 16, 1).reshape(2, 1, 1, 16)
+    expected = keras.ops.silu(keras.layers.GroupNormalization(4, epsilon=1e-6)(x + shift))
+    np.testing.assert_allclose(ncsnpp.NormAndActivation("norm", 16)(x, shift), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("batch_size", [1, 2])
+def test_the_cpu_kernels_give_the_plain_losses_and_gradients(batch_size):
+    model = golden_model("sb")
+    batch = [tf.concat([x] * batch_size, 0) for x in (Y, S, LENGTH, SEED)]
+
+    def outcome():
+        with tf.GradientTape() as tape:
+            losses = model.example_losses(*batch)
+        return [losses, *tape.gradient(losses, [w.value for w in model.trainable_weights])]
+
+    expected = outcome()
+    with kernels.using(cpu_kernels.AroundOneDnn()):
+        for found, plain in zip(outcome(), expected, strict=True):
+            np.testing.assert_allclose(found, plain, atol=1e-3 * np.abs(plain).max() + 1e-5)
+
+
+def test_one_example_meets_no_forward_convolution_op():
+    graph = enhancer.Enhancer(golden_model("cr"))._run.get_concrete_function().graph
+    types = {op.type for op in graph.get_operations()}
+    assert "Conv2DBackpropInput" in types and "Conv2D" not in types
 
 
 def test_a_fresh_unet_outputs_its_bias():

@@ -49,7 +49,7 @@ def check_memory(needs: dict[str, int]) -> None:
 def decode(lengths: dict[Path, int], faults: dict[Path, str], kind: str, keep: bool) -> Store:
     """Decodes files into memory or, without `keep`, only checks and measures them."""
     room = 4 * max(sum(lengths.values()), 1)
-    samples = np.frombuffer(mmap.mmap(-1, room), np.float32) if keep else None
+    samples = np.frombuffer(mmap.mmap(-1, room, mmap.MAP_PRIVATE), np.float32) if keep else None
     store, end = Store(samples, {}, {}), 0
     for group in measure.decode_in_groups(lengths, faults, kind):
         for path, (decoded, facts) in group.items():

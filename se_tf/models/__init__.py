@@ -25,7 +25,8 @@ class Recipe:
     options: dict[str, Any] = dataclasses.field(default_factory=dict)  # More, with their defaults.
     optimizer: dict[str, Any] = dataclasses.field(default_factory=dict)  # Of OptimizerSettings.
     xla_on: list[str] = dataclasses.field(default_factory=list)  # "cpu", "gpu": where it is faster.
-    one_by_one_on_cpu: bool = False  # Accumulates gradients there, to bound memory.
+    # By size, the audio that a CPU computes at once: more is slower and takes more memory.
+    cpu_part_seconds: dict[str, float] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)

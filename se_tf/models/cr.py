@@ -15,7 +15,7 @@ RECIPE = {
         "tiny": {"widths": [16, 16, 32, 32, 32], "blocks": 1},
     },
     "xla_on": ["gpu"],
-    "one_by_one_on_cpu": True,
+    "cpu_part_seconds": {"paper": 2.1, "small": 4.2, "tiny": 8.4},
 }
 
 

@@ -20,7 +20,7 @@ RECIPE = {
     },
     "options": {"sb_k": 2.6, "sb_c": 0.4, "sb_sampler": "sde", "sb_steps": 50, "sb_seed": 0},
     "xla_on": ["gpu"],
-    "one_by_one_on_cpu": True,
+    "cpu_part_seconds": {"paper": 2.1, "small": 4.2, "tiny": 8.4},
 }
 
 _TIME_LOSS_WEIGHT = 0.001

@@ -1,6 +1,7 @@
 """Joins the sampler, the noise and the mixer into one dataset for each epoch."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -13,13 +14,15 @@ from se_tf.corpus.splits import Split
 from se_tf.pipeline import effects, mixer, sampler
 from se_tf.pipeline.draws import Draws
 from se_tf.pipeline.plan import Plan, Planner
-from se_tf.pipeline.windows import Windows
+from se_tf.pipeline.windows import Rows, Windows
 from se_tf.settings import SAMPLE_RATE_HZ, SPLITS, UNTOUCHED, MixSettings
 
 Batch = dict[str, Any]
+Keys = tuple[str, ...] | None  # The parts of a batch to compute; None is all of them.
 
 _plain = tf.autograph.experimental.do_not_convert  # Tracing is several times faster without it.
 _PREFETCHED_BATCHES = 4
+_LOOPED = ("noise", "talkers")
 
 
 class Batches:
@@ -42,8 +45,9 @@ class Batches:
             levels = ("audio_gain_db", "limit_audio_peak_dbfs")
             mix = dataclasses.replace(mix, **{name: getattr(UNTOUCHED, name) for name in levels})
         self._mix, self._planner = mix, Planner(split, mix, crop_samples)
+        longest = crop_samples or split.speech.lengths.max()
         self._windows = {
-            role: Windows(recordings, looped=role in ("noise", "talkers"))
+            role: Windows(recordings, role in _LOOPED and recordings.lengths.min() < longest)
             for role, recordings in split.roles()
             if recordings
         }
@@ -56,8 +60,7 @@ class Batches:
                 "wav_filename": tf.constant([os.fsencode(entry.path) for entry in entries]),
                 "transcript": tf.constant([e.columns.get("transcript", "") for e in entries]),
             }
-        # Traced once: an epoch is then one call, with its plan as the argument.
-        self._dataset: Any = None
+        self._traced: dict[Keys, Any] = {}  # From a dataset of plans to that of their batches.
 
     @classmethod
     def for_training(
@@ -87,25 +90,63 @@ class Batches:
             queues = sampler.shuffled_queues(self.strata, self.batch_size, draws)
         return queues, self._planner.plan(queues.ravel(), draws)
 
-    def epoch(self, number: int = 0, first_batch: int = 0) -> tf.data.Dataset:
-        """The batches of an epoch from `first_batch` on. Skipping costs nothing."""
-        queues, plan = self.plan(number)
-        arguments = (
+    def _batched_plan(self, epoch: int, first_batch: int) -> tuple[np.ndarray, Plan]:
+        queues, plan = self.plan(epoch)
+        return (
             queues[first_batch * self.batch_size // self.strata.n_quantiles :],
             tf.nest.map_structure(
                 lambda x: x.reshape(-1, self.batch_size, *x.shape[1:])[first_batch:], plan
             ),
         )
-        if self._dataset is None:
-            signature = tf.nest.map_structure(
-                lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), arguments
+
+    @functools.cached_property
+    def _plan_spec(self) -> Any:
+        return tf.nest.map_structure(
+            lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), self._batched_plan(0, 0)
+        )
+
+    def _applied(self, plans: tf.data.Dataset, keys: Keys) -> tf.data.Dataset:
+        if keys not in self._traced:
+            self._traced[keys] = tf.function(
+                lambda plans: self._build(plans, keys),
+                [tf.data.DatasetSpec(self._plan_spec)],
+                autograph=False,
             )
-            self._dataset = tf.function(self._build, input_signature=signature, autograph=False)
         options = tf.data.Options()
-        # A sum that is split between threads depends on their number in its last bits.
+        # More threads only pay for decoding; mixing alone spends longer waking them than working.
+        if self.split.speech.store.samples is not None:
+            options.threading.private_threadpool_size = 1
         options.threading.max_intra_op_parallelism = 1
+        options.autotune.enabled = False
+        options.experimental_optimization.apply_default_optimizations = False
         with tf.device("CPU:0"):
-            return self._dataset(*arguments).with_options(options)
+            mixed = self._traced[keys](plans).with_options(options)
+        mixed.plans = plans  # TensorFlow holds a dataset's Python function only weakly.
+        return mixed
+
+    def epoch(self, number: int = 0, first_batch: int = 0, keys: Keys = None) -> tf.data.Dataset:
+        """The batches of an epoch from `first_batch` on. Skipping costs nothing."""
+        with tf.device("CPU:0"):
+            plans = tf.data.Dataset.from_tensors(self._batched_plan(number, first_batch))
+        count = tf.data.experimental.assert_cardinality(self.steps_per_epoch - first_batch)
+        return self._applied(plans, keys).apply(count)
+
+    def stream(self, first_step: int = 0, keys: Keys = None) -> tf.data.Dataset:
+        """All epochs from `first_step` on, without a pause. Python runs once an epoch, to plan."""
+        first_epoch, first_batch = divmod(first_step, self.steps_per_epoch)
+        specs = tf.nest.flatten(self._plan_spec)
+
+        @functools.lru_cache(2)  # Speech, noise and talkers each ask for the plan.
+        def arrays(epoch: int) -> list[np.ndarray]:
+            return tf.nest.flatten(self._batched_plan(epoch, first_batch * (epoch == first_epoch)))
+
+        def plan(epoch: tf.Tensor) -> Any:
+            parts = tf.numpy_function(lambda e: arrays(int(e)), [epoch], [s.dtype for s in specs])
+            shaped = [tf.ensure_shape(part, s.shape) for part, s in zip(parts, specs, strict=True)]
+            return tf.nest.pack_sequence_as(self._plan_spec, shaped)
+
+        with tf.device("CPU:0"):
+            return self._applied(tf.data.Dataset.counter(first_epoch).map(_plain(plan)), keys)
 
     def examples(self, epoch: int = 0) -> Iterator[Batch]:
         """Yields an epoch one example at a time, as NumPy values, with the draws under "plan"."""
@@ -117,32 +158,39 @@ class Batches:
                 example = {name: values[index] for name, values in batch.items()}
                 yield {**example, "batch": number, "plan": drawn}
 
-    def _build(self, queues: tf.Tensor, plan: Plan) -> tf.data.Dataset:
-        rows = sampler.round_robin(queues, self.batch_size)
-        speech = tf.data.Dataset.zip((rows, tf.data.Dataset.from_tensor_slices(plan["speech"])))
-        streams = {"speech": speech.map(_plain(lambda *drawn: self._read_speech(*drawn)))}
-        for kind, windows in plan["sources"].items():
-            slices = tf.data.Dataset.from_tensor_slices((windows, plan["speech"]["length"]))
-            streams[kind] = slices.map(_plain(lambda *x, k=kind: self._read_source(k, *x)))
-        mixed = tf.data.Dataset.zip(streams).map(_plain(lambda parts: self._mixed(parts)))
-        count = tf.shape(plan["speech"]["length"], tf.int64)[0]
-        mixed = mixed.apply(tf.data.experimental.assert_cardinality(count))
+    def _build(self, plans: tf.data.Dataset, keys: Keys) -> tf.data.Dataset:
+        slices = tf.data.Dataset.from_tensor_slices
+
+        def speech(queues: tf.Tensor, plan: Plan) -> tf.data.Dataset:
+            rows = sampler.round_robin(queues, self.batch_size)
+            return tf.data.Dataset.zip((rows, slices(plan["speech"])))
+
+        def source(kind: str) -> tf.data.Dataset:
+            windows = _plain(lambda _, p: slices((p["sources"][kind], p["speech"]["length"])))
+            return plans.flat_map(windows).map(_plain(lambda *x: self._read_source(kind, *x)))
+
+        streams = {kind: source(kind) for kind in self._planner.sources}
+        streams["speech"] = plans.flat_map(_plain(speech)).map(
+            _plain(lambda *drawn: self._read_speech(*drawn))
+        )
+        mixed = tf.data.Dataset.zip(streams).map(_plain(lambda parts: self._mixed(parts, keys)))
         return mixed.prefetch(_PREFETCHED_BATCHES)
 
     def _width(self, lengths: tf.Tensor) -> int | tf.Tensor:
         return self.crop_samples or tf.reduce_max(lengths)
 
     def _read_speech(self, rows: tf.Tensor, drawn: Plan) -> Batch:
+        """Rows of audio go into tuples here, as tf.data would stack a list."""
         window = (rows, drawn["offset"], drawn["length"], self._width(drawn["length"]))
-        speech = {**drawn, "row": rows, "audio": self._windows["speech"].read(*window)}
+        speech = {**drawn, "row": rows, "audio": tuple(self._windows["speech"].read(*window))}
         if self.split.noisy:
             noisy = self._windows["noisy"].read(*window)
-            speech["noisy"] = tf.where(drawn["degraded"][:, None], noisy, speech["audio"])
+            degraded = tf.unstack(drawn["degraded"])
+            speech["noisy"] = tuple(map(tf.where, degraded, noisy, speech["audio"]))
         if room := drawn.get("room"):
             width = tf.maximum(tf.reduce_max(room["length"]), 1)
-            speech["room"] = self._windows["impulse_responses"].read(
-                room["file"], room["offset"], room["length"], width
-            )
+            window = (room["file"], room["offset"], room["length"], width)
+            speech["room"] = tf.stack(self._windows["impulse_responses"].read(*window))
         return speech
 
     def _read_source(self, kind: str, drawn: Plan, speech_lengths: tf.Tensor) -> mixer.Source:
@@ -150,10 +198,11 @@ class Batches:
             drawn["file"], drawn["offset"], drawn["length"], self._width(speech_lengths)
         )
         if "filter" in drawn:
-            audio = effects.filtered(audio, drawn["filter"], drawn["length"])
-        return mixer.Source(audio, drawn["level_db"])
+            coefficients = tf.reshape(drawn["filter"], [len(audio), 4])
+            audio = _filtered(audio, coefficients, tf.reshape(drawn["length"], [len(audio)]))
+        return mixer.Source(tuple(audio), drawn["level_db"])
 
-    def _mixed(self, parts: dict[str, Any]) -> Batch:
+    def _mixed(self, parts: dict[str, Any], keys: Keys) -> Batch:
         drawn, sources = parts["speech"], {k: v for k, v in parts.items() if k != "speech"}
         labels = {name: tf.gather(table, drawn["row"]) for name, table in self._by_row.items()}
         speech = _as_heard(drawn, labels.pop("power"), labels.pop("peak_power"))
@@ -161,17 +210,24 @@ class Batches:
         if "clip_db" in drawn:
             batch["noisy"] = effects.clipped(batch["noisy"], drawn["clip_db"])
         length = tf.cast(drawn["length"], tf.int32)
-        return {**batch, **labels, "row": drawn["row"], "length": length, "seed": drawn["seed"]}
+        batch |= {**labels, "row": drawn["row"], "length": length, "seed": drawn["seed"]}
+        return {key: batch[key] for key in keys or batch}
+
+
+def _filtered(rows: Rows, coefficients: tf.Tensor, lengths: tf.Tensor) -> Rows:
+    return tf.unstack(effects.filtered(tf.stack(rows), coefficients, lengths))
 
 
 def _as_heard(drawn: Batch, power: tf.Tensor, peak_power: tf.Tensor) -> mixer.Speech:
     """Applies the microphone to both sides of the pair, and the room to the noisy side."""
     target, recorded, lengths = drawn["audio"], drawn.get("noisy"), drawn["length"]
     if "filter" in drawn:
-        target = effects.filtered(target, drawn["filter"], lengths)
+        target = _filtered(target, drawn["filter"], lengths)
         if recorded is not None:
-            recorded = effects.filtered(recorded, drawn["filter"], lengths)
-    heard = effects.reverberated(target, drawn["room"], lengths) if "room" in drawn else target
+            recorded = _filtered(recorded, drawn["filter"], lengths)
+    heard = target
+    if "room" in drawn:
+        heard = tf.unstack(effects.reverberated(tf.stack(target), drawn["room"], lengths))
     if heard is not drawn["audio"]:
         # The whole utterance is taken to change in level as the window that is at hand did.
         before, after = mixer.levels(drawn["audio"], lengths), mixer.levels(heard, lengths)

@@ -59,21 +59,8 @@ class MixedBatches:
 
     def epoch(self, number: int) -> tf.data.Dataset:
         """One epoch, as dicts of tensors. The same number always gives the same batches."""
-        keep = tf.autograph.experimental.do_not_convert(lambda batch: {k: batch[k] for k in _KEYS})
-        return self._batches.epoch(number).map(keep)
+        return self._batches.epoch(number, keys=_KEYS)
 
     def epochs(self) -> tf.data.Dataset:
         """Epochs 0, 1, 2 and so on without end, for `Model.fit` with `steps_per_epoch`."""
-        structure = self.epoch(0).element_spec
-
-        def make(number: tf.Tensor) -> tf.Tensor:
-            return tf.data.experimental.to_variant(self.epoch(int(number)))
-
-        # Python runs once for each epoch, to draw its plan.
-        return tf.data.Dataset.counter().flat_map(
-            tf.autograph.experimental.do_not_convert(
-                lambda number: tf.data.experimental.from_variant(
-                    tf.py_function(make, [number], tf.variant), structure
-                )
-            )
-        )
+        return self._batches.stream(keys=_KEYS)

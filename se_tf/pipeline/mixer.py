@@ -9,21 +9,25 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from se_tf.pipeline.windows import Rows
 from se_tf.settings import LEVEL_BLOCK_SAMPLES, MAX_ABS_DB, MixSettings
+
+_FULL_SCALE = 1 - 2**-22  # Leaves room for two roundings.
+_MIN_PIECE_SAMPLES = 32  # Shorter pieces take longer to sum than padding to whole blocks does.
 
 
 class Speech(NamedTuple):
-    target: tf.Tensor  # float32 [batch, samples]
-    heard: tf.Tensor  # The same speech as it reaches the microphone.
+    target: Rows
+    heard: Rows  # The same speech as it reaches the microphone.
     power: tf.Tensor  # float32 [batch], of the whole utterance as heard.
     peak_power: tf.Tensor
     level_db: tf.Tensor  # Drawn: the level to reach, or a plain gain.
     length: tf.Tensor  # int64 [batch]; the rest is padding.
-    recorded_noisy: tf.Tensor | None  # For a ready-made pair.
+    recorded_noisy: Rows | None  # For a ready-made pair.
 
 
 class Source(NamedTuple):
-    audio: tf.Tensor  # float32 [batch, slots, samples]; zeros in a slot that is not used.
+    audio: Rows  # Each example's slots in turn; zeros in a slot that is not used.
     level_db: tf.Tensor  # float32 [batch, slots]. Drawn: the SNR to reach, or a plain gain.
 
 
@@ -35,13 +39,31 @@ def to_db(ratio: tf.Tensor) -> tf.Tensor:
     return tf.math.log(ratio) * (10 / math.log(10))
 
 
-def levels(audio: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The mean square of each row's first `lengths` samples, and that of its loudest block."""
-    width = audio.shape[-1] or tf.shape(audio)[-1]
-    rows = audio.shape.as_list()[:-1]
-    squares = tf.pad(audio * audio, [[0, 0]] * len(rows) + [[0, -width % LEVEL_BLOCK_SAMPLES]])
-    energies = tf.reduce_sum(tf.reshape(squares, [*rows, -1, LEVEL_BLOCK_SAMPLES]), axis=-1)
-    starts = tf.cast(tf.range(0, width, LEVEL_BLOCK_SAMPLES), tf.int64)
+def _block_energies(rows: Rows) -> tf.Tensor:
+    """Returns [rows, blocks]. Summing pieces that divide both a row and a block copies nothing."""
+    width = rows[0].shape[0]
+    piece = math.gcd(width or 1, LEVEL_BLOCK_SAMPLES)
+    if piece < _MIN_PIECE_SAMPLES:
+        piece, padding = LEVEL_BLOCK_SAMPLES, [[0, -tf.size(rows[0]) % LEVEL_BLOCK_SAMPLES]]
+        rows = [tf.pad(row, padding) for row in rows]
+    norms = [tf.math.reduce_euclidean_norm(tf.reshape(row, [-1, piece]), 1) for row in rows]
+    energies = tf.square(tf.stack(norms))
+    if (per_block := LEVEL_BLOCK_SAMPLES // piece) == 1:
+        return energies
+    energies = tf.pad(energies, [[0, 0], [0, -(width // piece) % per_block]])
+    return tf.reduce_sum(tf.reshape(energies, [len(rows), -1, per_block]), axis=2)
+
+
+def levels(rows: Rows, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The mean square of each row's first `lengths` samples, and that of its loudest block.
+
+    With `lengths` [batch, 1], both are [batch, slots].
+    """
+    energies = _block_energies(rows)
+    blocks = energies.shape[1] or tf.shape(energies, tf.int64)[1]
+    if len(lengths.shape) == 2:
+        energies = tf.reshape(energies, [lengths.shape[0], len(rows) // lengths.shape[0], -1])
+    starts = tf.range(blocks, dtype=tf.int64) * LEVEL_BLOCK_SAMPLES
     counts = tf.clip_by_value(lengths[..., None] - starts, 1, LEVEL_BLOCK_SAMPLES)
     return (
         tf.reduce_sum(energies, axis=-1) / tf.cast(lengths, tf.float32),
@@ -55,6 +77,15 @@ def _capped(gain: tf.Tensor, peak_power: tf.Tensor, limit_dbfs: float) -> tf.Ten
     return tf.minimum(gain, 10 ** (limit_dbfs / 10) / peak_power)
 
 
+def _amplified(rows: Rows, amplitudes: tf.Tensor) -> Rows:
+    return list(map(tf.multiply, rows, tf.unstack(tf.reshape(amplitudes, [len(rows)]))))
+
+
+def _sample_peaks(rows: Rows) -> tf.Tensor:
+    highest, lowest = (tf.stack(list(map(end, rows))) for end in (tf.reduce_max, tf.reduce_min))
+    return tf.abs(tf.maximum(highest, -lowest))  # Silence must not give -0.
+
+
 def mix(
     speech: Speech, sources: Mapping[str, Source], settings: MixSettings, within_full_scale: bool
 ) -> dict[str, tf.Tensor]:
@@ -63,41 +94,39 @@ def mix(
     if settings.audio_gain_db is None:
         speech_gain /= speech.power
     speech_gain = _capped(speech_gain, speech.peak_power, settings.limit_audio_peak_dbfs)
-    speech_power, amplitude = speech.power * speech_gain, tf.sqrt(speech_gain)[:, None]
-    clean = speech.target * amplitude
-    heard = clean if speech.heard is speech.target else speech.heard * amplitude
 
+    # Sources are added at the speech's own level, and its gain is applied to the sum.
     result, parts, part_powers = {}, [], []
     limits = {"noise": settings.limit_noise_peak_dbfs, "talker": settings.limit_talker_peak_dbfs}
+    later_gain, speech_power = speech_gain[:, None], speech.power[:, None]
     for kind, source in sources.items():
         power, peak_power = levels(source.audio, speech.length[:, None])
         if kind == "noise" and settings.noise_gain_db is not None:
-            gain = from_db(source.level_db)
+            gain = from_db(source.level_db) / later_gain
         else:
-            gain = tf.math.divide_no_nan(speech_power[:, None] / from_db(source.level_db), power)
-        gain = _capped(gain, peak_power, limits[kind])
-        result[f"{kind}_snr_db"] = to_db(speech_power[:, None] / (gain * power))
-        parts += tf.unstack(source.audio * tf.sqrt(gain)[..., None], axis=1)
+            gain = tf.math.divide_no_nan(speech_power / from_db(source.level_db), power)
+        gain = _capped(gain, peak_power * later_gain, limits[kind])
+        result[f"{kind}_snr_db"] = to_db(speech_power / (gain * power))
+        amplified, slots = _amplified(source.audio, tf.sqrt(gain)), gain.shape[1]
+        parts += [amplified[slot::slots] for slot in range(slots)]
         part_powers += tf.unstack(gain * power, axis=1)
     if speech.recorded_noisy is not None:
-        parts.append((speech.recorded_noisy - speech.target) * amplitude)
+        parts.append(list(map(tf.subtract, speech.recorded_noisy, speech.target)))
         part_powers.append(levels(parts[-1], speech.length)[0])
 
-    noisy, noise_power = heard, tf.zeros_like(speech_power)
+    noisy, noise_power = speech.heard, tf.zeros_like(speech.power)
     if parts:
-        noise = sum(parts[1:], parts[0])
+        noise = [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
         noise_power = part_powers[0] if len(parts) == 1 else levels(noise, speech.length)[0]
-        noisy = heard + noise
+        noisy = list(map(tf.add, noise, speech.heard))
+    amplitude = tf.sqrt(speech_gain)
     if within_full_scale:
         # Turning both down keeps noisy = clean + noise and the SNR; clipping would break both.
-        highest = tf.maximum(*(tf.reduce_max(tf.abs(x), 1, keepdims=True) for x in (noisy, clean)))
-        excess = tf.maximum(highest, 1.0)
-        noisy, clean, speech_gain = noisy / excess, clean / excess, speech_gain / excess[:, 0] ** 2
-    snr_db = to_db(speech_power / noise_power)
-    return {
-        "noisy": noisy,
-        "clean": clean,
-        "snr_db": snr_db,
-        "gain_db": to_db(speech_gain),
-        **result,
+        highest = tf.maximum(_sample_peaks(noisy), _sample_peaks(speech.target))
+        amplitude = tf.minimum(amplitude, _FULL_SCALE / highest)
+    return result | {
+        "noisy": tf.stack(_amplified(noisy, amplitude)),
+        "clean": tf.stack(_amplified(speech.target, amplitude)),
+        "snr_db": to_db(speech.power / noise_power),
+        "gain_db": 2 * to_db(amplitude),
     }

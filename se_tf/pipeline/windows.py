@@ -1,10 +1,15 @@
 """Cuts windows out of recordings, in the graph."""
 
 import weakref
+from collections.abc import Sequence
 
 import tensorflow as tf
 
 from se_tf.corpus.store import Recordings, Store
+
+# A batch of audio as one float32 [samples] tensor for each row. TensorFlow spreads an op on a
+# whole batch over its threads, which triples its CPU time; a row stays in one core's cache.
+Rows = Sequence[tf.Tensor]
 
 _variables: "weakref.WeakKeyDictionary[Store, tf.Variable]" = weakref.WeakKeyDictionary()
 
@@ -24,10 +29,8 @@ class Windows:
     def __init__(self, recordings: Recordings, looped: bool = False) -> None:
         self._looped = looped
         with tf.device("CPU:0"):
-            self._starts, self._sizes = (
-                tf.constant(recordings.starts),
-                tf.constant(recordings.lengths),
-            )
+            self._starts = tf.constant(recordings.starts)
+            self._sizes = tf.constant(recordings.lengths)
         self._decoder, self.powers = None, recordings.powers
         if recordings.store.samples is None:
             from se_tf.pipeline.graph_decoder import GraphDecoder
@@ -39,18 +42,15 @@ class Windows:
 
     def read(
         self, files: tf.Tensor, offsets: tf.Tensor, lengths: tf.Tensor, width: int | tf.Tensor
-    ) -> tf.Tensor:
-        """Returns float32 [*files.shape, width], with zeros after each window's length."""
-        shape = files.shape.as_list()
+    ) -> Rows:
+        """Returns a row of `width` for each of `files`, flattened, with zeros after its length."""
         files, offsets, lengths = (tf.reshape(x, [-1, 1]) for x in (files, offsets, lengths))
         if self._decoder:
             arrays = [self._decoder.decode(file) for file in tf.unstack(files[:, 0])]
             starts = tf.zeros_like(offsets)
         else:
-            arrays, starts = (
-                [self._samples.value()] * files.shape[0],
-                tf.gather(self._starts, files),
-            )
+            arrays = [self._samples.value()] * files.shape[0]
+            starts = tf.gather(self._starts, files)
         if self._looped:
             sizes = tf.gather(self._sizes, files)
             wraps = offsets + lengths > sizes
@@ -61,9 +61,11 @@ class Windows:
             pieces = _slices(list(map(tf.tile, pieces, repeats)), skips, lengths)
         else:
             pieces = _slices(arrays, starts + offsets, lengths)
-        paddings = tf.unstack(tf.pad(width - lengths[:, None], [[0, 0], [0, 0], [1, 0]]))
-        stacked = tf.stack(list(map(tf.pad, pieces, paddings)))
-        return tf.reshape(stacked, [*shape, width if isinstance(width, int) else -1])
+        paddings = tf.unstack((width - lengths[:, None]) * [0, 1])
+        rows = list(map(tf.pad, pieces, paddings))
+        for row in rows:
+            row.set_shape([width if isinstance(width, int) else None])
+        return rows
 
 
 def _slices(arrays: list[tf.Tensor], starts: tf.Tensor, lengths: tf.Tensor) -> list[tf.Tensor]:

@@ -5,7 +5,6 @@ import dataclasses
 import datetime
 import logging
 import math
-import os
 import time
 from collections.abc import Iterator
 
@@ -16,7 +15,7 @@ from se_tf import checkpoints, cpu_kernels, models, progress
 from se_tf.corpus import tables
 from se_tf.errors import InputError
 from se_tf.pipeline.batches import Batch, Batches
-from se_tf.training import signals, state, step
+from se_tf.training import pace, signals, state, step
 from se_tf.training.devices import Devices
 from se_tf.training.job import Job, Start
 from se_tf.training.summaries import Summaries
@@ -88,8 +87,11 @@ class Trainer:
                     self._summaries.describe_data()
                     self._save()  # From here on, the folder says which run it belongs to.
                 self._clock = time.monotonic()
-                while not self._is_finished():
-                    self._run_epoch(requests)
+                run = self._job.run
+                stream = self._train.stream(now.step, (*step.INPUTS, "row"))
+                with pace.Feed(stream, run.summary_dir, run.profile_steps * self._writes) as feed:
+                    while not self._is_finished():
+                        self._run_epoch(feed, requests)
             if now.step < self._last_step:
                 log.info("Stopped early: no better dev loss for %d epochs.", now.stale_epochs)
             took = datetime.timedelta(seconds=round(now.seconds))
@@ -117,7 +119,7 @@ class Trainer:
             self._train.steps_per_epoch,
             self._last_step,
         )
-        if not self._devices.on_gpu and models.recipe(spec.name).one_by_one_on_cpu:
+        if not self._devices.on_gpu and models.recipe(spec.name).cpu_part_seconds:
             log.warning(
                 "No GPU: an epoch of this model will take about %s here. On a CPU use "
                 '--model=light, which learns in minutes%s; with a GPU, pip install ".[gpu]".',
@@ -138,17 +140,18 @@ class Trainer:
         share = 1 / self._devices.place.workers
         return float((time.monotonic() - started) * share * samples / _PROBE_SAMPLES)
 
-    def _run_epoch(self, requests: signals.StopRequests) -> None:
+    def _run_epoch(self, feed: pace.Feed, requests: signals.StopRequests) -> None:
         now, steps = self._progress, self._train.steps_per_epoch
         epoch, first = divmod(now.step, steps)
         with progress.bar(f"Epoch {epoch}", steps, "step", initial=first) as bar:
-            for done, batch in enumerate(self._train.epoch(epoch, first), first + 1):
-                self._take_step(batch)
+            for done in range(first + 1, steps + 1):
+                with feed.step() as batch:
+                    self._take_step(batch)
                 bar.set_postfix_str(f"loss {now.epoch_loss_sum / done:.4g}", refresh=False)
                 bar.update()
                 if ends := done == steps or now.step == self._last_step:
                     bar.close()
-                    self._end_epoch(epoch, done)
+                    self._end_epoch(epoch, done, feed.take_pace(self._job.batch_size))
                 stops = self._devices.sum_over_workers([requests.received > 0])[0] > 0
                 if (
                     ends
@@ -175,7 +178,8 @@ class Trainer:
                 break
             # A float16 gradient that overflows is computed again at a smaller scale.
             if not (scaled and np.isfinite(losses).all() and now.loss_scale > 1):
-                files = ", ".join(map(os.fsdecode, batch["wav_filename"].numpy()))
+                entries = self._job.train.speech.entries
+                files = ", ".join(str(entries[row].path) for row in batch["row"].numpy())
                 raise InputError(
                     f"The {'gradient' if np.isfinite(losses).all() else 'loss'} is not finite at "
                     f"step {now.step + 1}, on {files}. The saved checkpoints are whole; resume "
@@ -190,7 +194,7 @@ class Trainer:
     def _validate(self, dev: Batches) -> float:
         """The average weights' loss on the fixed dev mixes, which the workers share out."""
         place, total = self._devices.place, 0.0
-        mixes = dev.epoch().shard(place.workers, place.rank)
+        mixes = dev.epoch(keys=step.INPUTS).shard(place.workers, place.rank)
         with progress.bar("Validating", -(-dev.steps_per_epoch // place.workers)) as bar:
             for batch in mixes:
                 total += float(self._dev_loss(*(batch[name] for name in step.INPUTS))[0])
@@ -203,7 +207,7 @@ class Trainer:
             )
         return loss
 
-    def _end_epoch(self, epoch: int, steps_done: int) -> None:
+    def _end_epoch(self, epoch: int, steps_done: int, speed: pace.Pace | None) -> None:
         """Also ends the part of an epoch that --max_steps leaves, which costs no patience."""
         now, is_whole = self._progress, steps_done == self._train.steps_per_epoch
         losses = {"train_loss": now.epoch_loss_sum / steps_done}
@@ -226,7 +230,8 @@ class Trainer:
         if is_best:
             now.best_step = now.step
         text = ", ".join(f"{name.replace('_', ' ')} {value:.5g}" for name, value in losses.items())
-        log.info("Epoch %d, step %d: %s%s", epoch, now.step, text, " *" if is_best else "")
+        text += (" *" if is_best else "") + (f" ({speed})" if speed else "")
+        log.info("Epoch %d, step %d: %s", epoch, now.step, text)
         if self._summaries:
             if is_best:
                 about = {"step": now.step, "dev_loss": losses.get("dev_loss")}
@@ -234,6 +239,7 @@ class Trainer:
             rows = ({k: f"{v:.9g}" for k, v in row.items()} for row in now.history)
             tables.write_table(self._folder.path / "history.csv", _HISTORY_COLUMNS, rows)
             self._summaries.scalars("epoch", losses, now.step)
+            self._summaries.scalars("speed", vars(speed) if speed else {}, now.step)
             # Less and less often, as the model changes less; `run` adds the final model.
             if math.log(epoch + 1, 4).is_integer() and not self._is_finished():
                 self._summaries.review(self._stepper.average, now.step)

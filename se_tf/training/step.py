@@ -10,14 +10,18 @@ import tensorflow as tf
 from se_tf import checkpoints, cpu_kernels, models
 from se_tf.errors import InputError
 from se_tf.models.parts import kernels
-from se_tf.settings import DeviceSettings, OptimizerSettings
+from se_tf.settings import SAMPLE_RATE_HZ, DeviceSettings, OptimizerSettings
 from se_tf.training.devices import Devices
 
 INPUTS = ("noisy", "clean", "length", "seed")
 
 
 def micro_batch_count(
-    spec: models.ModelSpec, settings: DeviceSettings, devices: Devices, batch_size: int
+    spec: models.ModelSpec,
+    settings: DeviceSettings,
+    devices: Devices,
+    batch_size: int,
+    crop_samples: int,
 ) -> int:
     """Into how many parts each device splits its share of a batch."""
     count = settings.gradient_accumulation_steps
@@ -27,8 +31,11 @@ def micro_batch_count(
             f"--train_batch_size={batch_size} is not a multiple of {devices.describe()}{parts}. "
             "Change it, or hide GPUs with CUDA_VISIBLE_DEVICES."
         )
-    one_by_one = models.recipe(spec.name).one_by_one_on_cpu and not devices.on_gpu
-    return count or (batch_size // devices.replicas if one_by_one else 1)
+    share, limits = batch_size // devices.replicas, models.recipe(spec.name).cpu_part_seconds
+    if count or devices.on_gpu or not limits:
+        return count or 1
+    at_once = limits.get(spec.size, 0) * SAMPLE_RATE_HZ // crop_samples if crop_samples else 0
+    return next(n for n in range(1, share + 1) if share % n == 0 and share // n <= max(at_once, 1))
 
 
 class Stepper:
@@ -50,7 +57,9 @@ class Stepper:
     ) -> None:
         self._settings, self._strategy, self._batch_size = settings, devices.strategy, batch_size
         self._replicas = devices.replicas
-        self.micro_batches = micro_batch_count(spec, device_settings, devices, batch_size)
+        self.micro_batches = micro_batch_count(
+            spec, device_settings, devices, batch_size, crop_samples
+        )
         self.xla = device_settings.xla
         if self.xla is None:
             kind = "gpu" if devices.on_gpu else "cpu"

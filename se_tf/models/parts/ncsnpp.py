@@ -18,7 +18,14 @@ _FOURIER_DEVIATION = 16.0
 
 class Conv(keras.layers.Layer):
     def __init__(
-        self, name: str, inputs: int, outputs: int, size: int, policy: str, kernel: Any, bias: Any = "zeros"
+        self,
+        name: str,
+        inputs: int,
+        outputs: int,
+        size: int,
+        policy: str,
+        kernel: Any,
+        bias: Any = "zeros",
     ) -> None:
         super().__init__(name=name, dtype=policy)
         self._initializers = kernel, bias
@@ -73,7 +80,8 @@ def _up_bilinear(x: Tensor) -> Tensor:
 
 def _group_means(by_channel: Tensor) -> Tensor:
     channels = by_channel.shape[3]
-    grouped = ops.reshape(by_channel, (-1, min(channels // 4, 32), max(4, channels // 32)))
+    groups = min(channels // 4, 32)
+    grouped = ops.reshape(by_channel, (-1, groups, channels // groups))
     means = ops.mean(grouped, axis=2, keepdims=True) + ops.zeros_like(grouped)
     return ops.reshape(means, (-1, 1, 1, channels))
 

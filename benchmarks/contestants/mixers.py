@@ -1,0 +1,95 @@
+"""Other mixers. Each makes float32 [8, 32640] arrays of clean and of noisy speech."""
+
+import itertools
+import random
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from benchmarks import contestants
+from benchmarks.contestants import BATCH_SIZE, CROP_SAMPLES, RATE_HZ, SNR_DB, Repeat
+
+
+def _as_wav(paths: list[Path], folder: Path) -> list[Path]:
+    """16-bit WAV, which is far faster to read than the corpus's Ogg and FLAC."""
+    folder.mkdir(exist_ok=True)
+    copies = [folder / f"{number}.wav" for number in range(len(paths))]
+    for path, copy in zip(paths, copies, strict=True):
+        if not copy.exists():
+            soundfile.write(copy, contestants.read(path), RATE_HZ)
+    return copies
+
+
+def _crops(paths: list[Path]) -> Iterator[np.ndarray]:
+    """Random views of audio that is decoded and padded beforehand."""
+    signals = [np.pad(x, (0, max(CROP_SAMPLES - len(x), 0))) for x in map(contestants.read, paths)]
+    while True:
+        random.shuffle(signals)
+        for signal in signals:
+            start = random.randint(0, len(signal) - CROP_SAMPLES)
+            yield signal[start : start + CROP_SAMPLES]
+
+
+def bare_numpy(corpus: Path, scratch: Path) -> Repeat:
+    speech, noise = (
+        _crops(contestants.speech_paths(corpus)),
+        _crops(contestants.noise_paths(corpus)),
+    )
+
+    def batch() -> None:
+        clean, noisy = np.empty((2, BATCH_SIZE, CROP_SAMPLES), np.float32)
+        for row in range(BATCH_SIZE):
+            clean[row], window = next(speech), next(noise)
+            ratio = float(clean[row] @ clean[row]) / (float(window @ window) + 1e-9)
+            np.multiply(window, ratio**0.5 * 10 ** (-random.uniform(*SNR_DB) / 20), out=noisy[row])
+            noisy[row] += clean[row]
+
+    return contestants.per_cpu_second(batch, 3000)
+
+
+def audiomentations(corpus: Path, scratch: Path) -> Repeat:
+    from audiomentations import AddBackgroundNoise
+
+    warnings.simplefilter("ignore")  # It warns of each silent window, and then adds nothing.
+    noise = _as_wav(contestants.noise_paths(corpus), scratch / "noise")
+    add_noise = AddBackgroundNoise(noise, min_snr_db=SNR_DB[0], max_snr_db=SNR_DB[1], p=1)
+    speech = _crops(contestants.speech_paths(corpus))
+
+    def batch() -> tuple[np.ndarray, np.ndarray]:
+        clean = list(itertools.islice(speech, BATCH_SIZE))
+        return np.stack(clean), np.stack([add_noise(crop, RATE_HZ) for crop in clean])
+
+    return contestants.per_cpu_second(batch, 500)
+
+
+def lhotse(corpus: Path, scratch: Path, where: str) -> Repeat:
+    import torch
+    from lhotse import CutSet, Recording
+
+    torch.set_num_threads(1)  # Idle threads would count as its CPU time.
+
+    def cuts(paths: list[Path], name: str) -> CutSet:
+        found = [Recording.from_file(path).to_cut() for path in _as_wav(paths, scratch / name)]
+        if where == "memory":
+            found = [cut.move_to_memory(audio_format="wav") for cut in found]
+        return CutSet.from_cuts(found)
+
+    seconds = CROP_SAMPLES / RATE_HZ
+    speech = cuts(contestants.speech_paths(corpus), "speech")
+    noise = cuts(contestants.noise_paths(corpus), "noise")
+
+    def pairs() -> Iterator[np.ndarray]:
+        for epoch in itertools.count():
+            crops = speech.shuffle().truncate(seconds, offset_type="random")
+            for cut in crops.mix(noise, snr=SNR_DB, seed=epoch, random_mix_offset=True):
+                tracks = np.vstack(cut.load_audio(mixed=False))  # One read gives both sides.
+                pair = np.stack([tracks[0], tracks.sum(axis=0)])[:, :CROP_SAMPLES]
+                yield np.pad(pair, ((0, 0), (0, CROP_SAMPLES - pair.shape[1])))
+
+    mixes = pairs()
+    return contestants.per_cpu_second(
+        lambda: np.stack(list(itertools.islice(mixes, BATCH_SIZE)), axis=1), 100
+    )

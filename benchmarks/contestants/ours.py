@@ -1,0 +1,108 @@
+"""se_tf, as `se_tf.train` and `se_tf.enhance` run it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from benchmarks import contestants
+from benchmarks.contestants import BATCH_SIZE, CROP_SAMPLES, RATE_HZ, Repeat
+from se_tf import models, settings
+from se_tf.corpus import splits, strata
+from se_tf.inference.enhancer import Enhancer
+from se_tf.pipeline import mixer
+from se_tf.pipeline.batches import Batches
+from se_tf.training import cluster, devices, pace, step
+
+_KEYS = (*step.INPUTS, "row")
+
+
+def _batches(corpus: Path, feature: str = "f3_mean", cache: Path | None = None) -> Batches:
+    sources = settings.Sources(speech=corpus / "train.csv", noise=corpus / "noise/train")
+    load = settings.LoadSettings(speech_cache=cache, noise_cache=cache)
+    split = splits.load({"train": sources}, load).splits["train"]
+    size, groups = strata.arrange(split.speech, settings.BatchSettings(stratify_by=feature))
+    mix = settings.MixSettings(snr_db=contestants.SNR_DB)
+    return Batches.for_training(split, mix, groups, size, CROP_SAMPLES / RATE_HZ, seed=0)
+
+
+def _drain(dataset: tf.data.Dataset, count: int = 1000) -> Repeat:
+    return contestants.per_cpu_second(iter(dataset).get_next, count)
+
+
+def mixing(corpus: Path, scratch: Path, feature: str = "f3_mean", where: str = "memory") -> Repeat:
+    cache = scratch / "cache" if where == "disk" else None
+    return _drain(_batches(corpus, feature, cache).stream(keys=_KEYS))
+
+
+def augmenting(corpus: Path, scratch: Path, kind: str) -> Repeat:
+    """Either augmentation alone, on a batch that is ready for it in memory."""
+    batch = next(iter(_batches(corpus).epoch()))
+    clean, noise = tf.Variable(batch["clean"]), tf.Variable(batch["noisy"] - batch["clean"])
+    # DeepSpeech's spectrogram: windows of 32 ms, every 20 ms.
+    spectrogram = tf.Variable(tf.abs(tf.signal.stft(clean, 512, 320)) ** 2)
+    lengths = tf.cast(batch["length"], tf.int64)
+    powers = mixer.levels(tf.unstack(clean), lengths)
+
+    def mix(_: tf.Tensor) -> Any:
+        rows, level_db = tf.unstack(clean), tf.random.uniform([BATCH_SIZE], -35, -15)
+        speech = mixer.Speech(rows, rows, *powers, level_db, lengths, None)
+        snr_db = tf.random.uniform([BATCH_SIZE, 1], *contestants.SNR_DB)
+        sources = {"noise": mixer.Source(tf.unstack(noise), snr_db)}
+        mixed = mixer.mix(speech, sources, settings.MixSettings(), within_full_scale=True)
+        return mixed["noisy"], mixed["clean"]
+
+    def mask(_: tf.Tensor) -> Any:
+        """DeepSpeech's default masks: three of up to 2 frames, and three of up to 5 bins."""
+        kept = []
+        for size, widest in zip(spectrogram.shape[1:], (2, 5), strict=True):
+            widths = tf.random.uniform([BATCH_SIZE, 3, 1], 0, widest + 1, tf.int32)
+            starts = tf.random.uniform([BATCH_SIZE, 3, 1], 0, size - widest, tf.int32)
+            places = tf.range(size)
+            outside = (places < starts) | (places >= starts + widths)
+            kept.append(tf.cast(tf.reduce_all(outside, axis=1), tf.float32))
+        power = spectrogram if kind == "masks" else tf.abs(tf.signal.stft(clean, 512, 320)) ** 2
+        return power * kept[0][:, :, None] * kept[1][:, None]
+
+    options = tf.data.Options()
+    options.threading.private_threadpool_size = 1
+    function = tf.autograph.experimental.do_not_convert(mix if kind == "mixing" else mask)
+    return _drain(tf.data.Dataset.counter().map(function).with_options(options), 500)
+
+
+def _stepper(name: str, size: str, xla: bool | None = None) -> step.Stepper:
+    optimizer = settings.OptimizerSettings(**models.recipe(name).optimizer)
+    on, where = settings.DeviceSettings(xla=xla), devices.Devices(cluster.Place())
+    return step.Stepper(models.spec(name, size), optimizer, on, where, BATCH_SIZE, CROP_SAMPLES, 0)
+
+
+def unet_step(corpus: Path, scratch: Path, name: str, size: str) -> Repeat:
+    stepper, clean = _stepper(name, size), contestants.random_audio(BATCH_SIZE)
+    seeds = np.arange(2 * BATCH_SIZE, dtype=np.int32).reshape(-1, 2)
+    arrays = (clean + clean[::-1], clean, np.full(BATCH_SIZE, CROP_SAMPLES, np.int32), seeds)
+    batch = dict(zip(step.INPUTS, map(tf.constant, arrays), strict=True))
+    count = 3 if size == "tiny" else 1
+    return contestants.per_second(lambda: stepper(batch, 1e-4, 0.999, 1.0), count, BATCH_SIZE)
+
+
+def unet_forward(corpus: Path, scratch: Path) -> Repeat:
+    enhancer, noisy = Enhancer(models.build(models.spec("cr"))), contestants.random_audio(1)[0]
+    return contestants.per_second(lambda: enhancer.enhance(noisy))
+
+
+def light_training(corpus: Path, scratch: Path, form: str, figure: str = "rate") -> Repeat:
+    """`plain` is the same network on Keras's own GRU layers, without XLA."""
+    stepper = _stepper("light", "small", xla=False if form == "plain" else None)
+    stepper.model._uses_own_recurrence = form != "plain"
+    feed = pace.Feed(_batches(corpus).stream(keys=_KEYS), scratch, 0).__enter__()
+
+    def repeat() -> float:
+        for _ in range(60):
+            with feed.step() as batch:
+                stepper(batch, 2e-3, 0.999, 1.0)
+        speed = feed.take_pace(BATCH_SIZE)
+        assert speed
+        return speed.examples_per_second if figure == "rate" else 1 - speed.data_wait_share
+
+    return repeat

@@ -1,0 +1,144 @@
+"""Measures se_tf beside its peers. Each ratio is the median over repeats that alternate sides."""
+
+import argparse
+import contextlib
+import dataclasses
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from se_tf import atomic
+from se_tf.cli import command
+from se_tf.errors import InputError
+
+ROOT = Path(__file__).resolve().parent.parent
+_PEER_MODULES = ("mixers.", "pytorch.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    name: str
+    ours: str  # A function in `contestants`, and its arguments.
+    beside: str | None  # Without one, our figure is a ratio itself.
+    unit: str
+    target: float | None
+    repeats: int
+
+
+_PAIRS, _MIXING, _AUGMENTING = "pairs/CPU s", "ours.mixing", "ours.augmenting"
+ROWS = [
+    Row("mixing_vs_audiomentations", _MIXING, "mixers.audiomentations", _PAIRS, 2, 15),
+    Row("mixing_vs_lhotse_files", _MIXING, "mixers.lhotse files", _PAIRS, 15, 9),
+    Row("mixing_vs_lhotse_memory", _MIXING, "mixers.lhotse memory", _PAIRS, None, 9),
+    Row("mixing_vs_bare_numpy", _MIXING, "mixers.bare_numpy", _PAIRS, None, 9),
+    Row("disk_vs_memory_cache", f"{_MIXING} f3_mean disk", _MIXING, _PAIRS, 0.5, 9),
+    Row("stratified_vs_random", _MIXING, f"{_MIXING} none", _PAIRS, 0.95, 21),
+    Row("mixing_vs_specaugment", f"{_AUGMENTING} mixing", f"{_AUGMENTING} stft", _PAIRS, 1, 9),
+    Row("mixing_vs_masks_alone", f"{_AUGMENTING} mixing", f"{_AUGMENTING} masks", _PAIRS, 1, 9),
+    *(
+        Row(
+            f"{name}_{size}_step_vs_nemo",
+            f"ours.unet_step {name} {size}",
+            f"pytorch.unet_step {name} {size}",
+            "examples/s",
+            1.3,
+            5,
+        )
+        for size in ("tiny", "small")
+        for name in ("cr", "sb")
+    ),
+    Row(
+        "cr_paper_forward_vs_nemo", "ours.unet_forward", "pytorch.unet_forward", "passes/s", 1.25, 5
+    ),
+    Row(
+        "light_vs_plain_keras",
+        "ours.light_training tuned",
+        "ours.light_training plain",
+        "examples/s",
+        1.3,
+        7,
+    ),
+    Row("time_not_waiting_for_data", "ours.light_training tuned wait", None, "share", 0.98, 7),
+    Row("praat_vs_one_process", "pooled.features all", "pooled.features one", "audio s/s", 1.8, 5),
+    Row("scoring_vs_one_process", "pooled.scoring all", "pooled.scoring one", "audio s/s", 1.8, 5),
+]
+
+
+@contextlib.contextmanager
+def _contestant(name: str, corpus: Path, scratch: Path) -> Iterator[Callable[[], float]]:
+    """Starts a contestant and waits until it is warm. Yields a function that asks for a repeat."""
+    is_peer = name.startswith(_PEER_MODULES)
+    python = ROOT / ".venv-nemo/bin/python" if is_peer else sys.executable
+    # On these small arrays, NumPy's helper threads would only add to a mixer's CPU time.
+    threads = {"OMP_NUM_THREADS": "1"} if name.startswith("mixers.") else {}
+    with (
+        tempfile.TemporaryFile("w+") as chatter,
+        subprocess.Popen(
+            [python, "-m", "benchmarks.contestants", corpus, scratch, *name.split()],
+            cwd=ROOT,
+            env=os.environ | threads | {"CUDA_VISIBLE_DEVICES": ""},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=chatter,
+            text=True,
+        ) as process,
+    ):
+
+        def answer(ask: bool = True) -> float:
+            assert process.stdin and process.stdout
+            if ask:
+                print(file=process.stdin, flush=True)
+            if line := process.stdout.readline():
+                return float(line)
+            chatter.seek(0)
+            raise InputError(f"{name} failed:\n" + "".join(chatter.readlines()[-8:]))
+
+        answer(ask=False)
+        yield answer
+
+
+def measure(row: Row, corpus: Path, scratch: Path) -> dict[str, object]:
+    with contextlib.ExitStack() as stack:
+        names = filter(None, (row.ours, row.beside))
+        sides = [stack.enter_context(_contestant(name, corpus, scratch)) for name in names]
+        rates = [[side() for side in sides] for _ in range(row.repeats)]
+    ratios = [pair[0] / pair[1] if row.beside else pair[0] for pair in rates]
+    ratio = statistics.median(ratios)
+    figures = " : ".join(f"{statistics.median(side):.4g}" for side in zip(*rates, strict=True))
+    verdict = f"{'met' if ratio >= row.target else 'MISSED'} {row.target:g}" if row.target else ""
+    spread = f"{min(ratios):.3g}..{max(ratios):.3g}"
+    print(f"{row.name:27}{ratio:7.3f}  {spread:14}{verdict:13}{figures} {row.unit}", flush=True)
+    return {"name": row.name, "ratio": round(ratio, 4), "target": row.target}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("benchmarks/run.sh", description=__doc__)
+    parser.add_argument("--corpus", type=Path, required=True, help="laid out as in docs/results.md")
+    parser.add_argument("--json", type=Path, help="gets a list of {name, ratio, target}")
+    names = [row.name for row in ROWS]
+    parser.add_argument("--only", nargs="+", choices=names, metavar="ROW", help=", ".join(names))
+    given = parser.parse_args()
+    corpus = given.corpus.expanduser().resolve()
+    for needed in ("train.csv", "dev.csv", "noise/train"):
+        if not (corpus / needed).exists():
+            raise InputError(f"--corpus={corpus}: has no {needed}. See docs/results.md.")
+    rows = [row for row in ROWS if row.name in (given.only or names)]
+    if any((row.beside or "").startswith(_PEER_MODULES) for row in rows):
+        install = ["bash", "-c", "source bin/environment.sh; use_nemo_environment"]
+        if subprocess.run(install, cwd=ROOT, check=False).returncode:
+            raise InputError("The peers could not be installed into .venv-nemo. See pip's message.")
+    print(f"{'row':27}{'ratio':>7}  {'range':14}{'target':13}ours : beside", flush=True)
+    results = []
+    with tempfile.TemporaryDirectory(prefix="se_tf-speed-") as scratch:
+        for row in rows:
+            results.append(measure(row, corpus, Path(scratch)))
+            if given.json:
+                atomic.write_json(given.json, results)
+
+
+if __name__ == "__main__":
+    command.guarded(main)
