@@ -35,13 +35,13 @@ LEARNED_SHARE = 0.7  # The loss on the batch must fall below this share of its f
 RATES = {"paper": 2e-4, "small": 1e-3, "tiny": 2e-3}
 
 
-def golden_error(name: str) -> float:
+def golden_error(name: str, size: str) -> float:
     """The largest miss of a golden value, as a share of the tolerance (1e-4 + 1e-4 relative)."""
     from keras import ops
 
     from se_tf.models.parts import front_end
 
-    model: Any = models.build(models.spec(name, "tiny"))
+    model: Any = models.build(models.spec(name, size))
     model.assign(signals.golden_weights({n: w.shape for n, w in model.named_weights().items()}))
     noisy, clean = (ops.array(x[None, :5120], "float32") for x in (signals.NOISY, signals.CLEAN))
     y, x = (front_end.to_spectrogram(front_end.normalised(s, noisy)) for s in (noisy, clean))
@@ -52,8 +52,10 @@ def golden_error(name: str) -> float:
         output = model.estimate((13 * x + 5 * y) / 18, y, half)
         loss = model.losses_at(noisy, clean, length, half, ops.zeros_like(y))
     found = [*signals.summary(ops.convert_to_numpy(output)), float(loss[0])]
-    expected = np.array(signals.NETWORK_GOLDENS[name, 1])
-    return float(np.max(abs(found - expected) / (1e-4 + 1e-4 * abs(expected))))
+    expected = np.array(
+        signals.PAPER_GOLDENS[name] if size == "paper" else signals.NETWORK_GOLDENS[name, 1]
+    )
+    return float(np.max(abs(found[: len(expected)] - expected) / (1e-4 + 1e-4 * abs(expected))))
 
 
 def real_batch(size: int, samples: int) -> list[np.ndarray]:
@@ -182,16 +184,13 @@ def run_part(given: argparse.Namespace) -> Any:
         import tensorflow as tf
 
         tf.config.experimental.enable_tensor_float_32_execution(False)
-    return {name: golden_error(name) for name in MODELS}
+    sizes = ("tiny", "paper") if given.size == "paper" else ("tiny",)
+    return {f"{name} {size}": golden_error(name, size) for name in MODELS for size in sizes}
 
 
 def in_process(given: argparse.Namespace, part: str, minutes: float) -> Any:
     arguments = [sys.executable, __file__, *sys.argv[1:], f"--part={part}", f"--minutes={minutes}"]
-    quiet = {
-        "KERAS_BACKEND": given.backend,
-        "TF_CPP_MIN_LOG_LEVEL": "3",
-        "TF_ENABLE_ONEDNN_OPTS": "1",
-    }
+    quiet = {"KERAS_BACKEND": given.backend, "TF_CPP_MIN_LOG_LEVEL": "3"}
     done = subprocess.run(
         arguments, env=os.environ | quiet, capture_output=True, text=True, check=False
     )

@@ -40,7 +40,7 @@ class AroundOneDnn(kernels.Kernels):
         def call(*inputs: tf.Tensor) -> Any:
             return forward(*inputs), lambda upstream: backward(upstream, *inputs)
 
-        return call(*tensors)
+        return call(*map(tf.convert_to_tensor, tensors))  # It must read no variable.
 
 
 def for_inference() -> kernels.Kernels:

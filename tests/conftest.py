@@ -15,6 +15,23 @@ os.environ.pop("TF_CONFIG", None)
 runtime.start()
 
 
+@pytest.fixture
+def plain_kernels():
+    """Keras's convolution, on a doubled batch: on one example oneDNN can take 100 times as long."""
+    from keras import ops
+
+    from se_tf.models.parts import kernels
+
+    class Doubling(kernels.Kernels):
+        def convolve(self, x, kernel):
+            if x.shape[0] != 1:
+                return super().convolve(x, kernel)
+            return super().convolve(ops.concatenate([x, x]), kernel)[:1]
+
+    with kernels.using(Doubling()):
+        yield
+
+
 @pytest.fixture(scope="session")
 def small(tmp_path_factory):
     """A small corpus of the demo's audio, as 16-bit WAV: its folder, with `data.flags` in it."""

@@ -8,6 +8,9 @@ import torch
 from nemo.collections.audio.models import enhancement
 from omegaconf import OmegaConf
 
+from se_tf import models, nemo
+from tests import signals
+
 AUDIO = "nemo.collections.audio."
 BRIDGE = AUDIO + "parts.submodules.schroedinger_bridge."
 TRANSFORM = {"fft_length": 510, "hop_length": 128, "magnitude_power": 0.5, "scale": 0.33}
@@ -59,6 +62,26 @@ def build(name, widths, blocks):
     return kinds[name](config(name, widths, blocks).model)
 
 
+def golden_summary(name, shape):
+    """`signals.summary` of what NeMo's network makes of the golden weights and signals."""
+    model = build(name, *shape).eval()
+    for key, weight in model.estimator.named_parameters(prefix="estimator"):
+        [(our_name, array)] = nemo.weights_of({key: weight.numpy()}, models.spec(name)).items()
+        golden = signals.golden_weights({our_name: array.shape})[our_name]
+        weight.copy_(torch.from_numpy(golden.transpose((3, 2, 0, 1) if golden.ndim == 4 else None)))
+    pair = np.stack([signals.NOISY[:5120], signals.CLEAN[:5120]])
+    spectra, frames = model.encoder(input=torch.tensor(pair / abs(pair[0]).max()).float()[:, None])
+    y, x = spectra.split(1)
+    inputs = {"input": y}
+    if name == "sb":
+        inputs = {
+            "input": torch.cat([(13 * x + 5 * y) / 18, y], 1),
+            "condition": torch.tensor([0.5]),
+        }
+    estimate, _ = model.estimator(input_length=frames[:1], **inputs)
+    return signals.summary(torch.view_as_real(estimate[0]))
+
+
 def save(name, folder):
     torch.manual_seed(0)
     shape = ([128, 128, 256, 256, 256], 3)
@@ -85,7 +108,10 @@ def save(name, folder):
         estimate, _ = model.estimator(input=spectrogram, input_length=frames)
     waveform, _ = model(input_signal=noisy)
     np.savez(
-        folder / f"{name}.npz", estimate=torch.view_as_real(estimate[0]), waveform=waveform[0, 0]
+        folder / f"{name}.npz",
+        estimate=torch.view_as_real(estimate[0]),
+        waveform=waveform[0, 0],
+        golden=golden_summary(name, shape),
     )
 
 

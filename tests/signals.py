@@ -46,6 +46,12 @@ NETWORK_GOLDENS = {
     ("sb", 1): (11.0447 - 23.4089j, -1.30111 - 1.35516j, 32.164, 32.3923 + 0.001 * 5.64665),
 }
 
+# The `summary` alone at the paper's size, as NeMo 3.0.0 computes it.
+PAPER_GOLDENS = {
+    "cr": (22.6159 - 14.8334j, -0.905306 + 0.721171j, 81.6913),
+    "sb": (-29.5988 - 11.345j, -1.33202 - 3.18205j, 41.4207),
+}
+
 
 def summary(estimate):
     """Two bins and the mean power of a [1, 256, 41, 2] spectrogram."""

@@ -9,6 +9,8 @@ from se_tf.models.parts.bridge import Schedule
 from tests.signals import NETWORK_GOLDENS, summary
 from tests.test_models import LENGTH, S, Y, golden_model
 
+pytestmark = pytest.mark.usefixtures("plain_kernels")
+
 SCHEDULE = Schedule(2.6, 0.4)
 
 

@@ -1,6 +1,7 @@
 """The main job, through the commands."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -19,6 +20,7 @@ def trained(small, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained") / "run"
     flags = ["--flagfile", small / "data.flags", "--checkpoint_dir", folder, "--model=light"]
     flags += ["--crop_seconds=0.5", "--epochs=25", "--augmentation_review_audio_steps=11"]
+    flags += ["--profile_steps=2"]
     return folder, helpers.run("-m", "se_tf.train", *flags, "--stratify_by=f3_mean").check()
 
 
@@ -48,6 +50,14 @@ def test_tensorboard_gets_losses_the_feature_and_every_clip(trained):
         assert all(
             ".wav_SNR_" in tag and f"quantile_{n % 4}/" in tag for n, tag in enumerate(clips)
         )
+
+
+def test_training_reports_its_pace_and_writes_a_profile(trained):
+    folder, result = trained
+    paces = re.findall(r"\(([\d.]+) examples/s, ([\d.]+)% waiting for data\)", result.err)
+    assert len(paces) == 25 and all(float(rate) > 0 and float(wait) < 100 for rate, wait in paces)
+    [profile] = folder.glob("summaries/plugins/profile/*/*.xplane.pb")
+    assert b"IteratorGetNext" in profile.read_bytes()
 
 
 def test_evaluate_repeats_the_scores_of_training(trained, tmp_path, capsys):

@@ -134,6 +134,14 @@ def test_an_epoch_can_start_in_its_middle(split):
     np.testing.assert_array_equal(whole[3:], rest)
 
 
+def test_the_stream_of_epochs_can_start_at_any_step(split):
+    batches = training_batches(split, crop_seconds=0.5)
+    epochs = [batch["noisy"] for epoch in range(4) for batch in batches.epoch(epoch)]
+    for first in (3, 4, 6):
+        found = [batch["noisy"] for batch in batches.stream(first).take(9)]
+        np.testing.assert_array_equal(found, epochs[first : first + 9])
+
+
 def test_the_graph_is_the_design_and_holds_no_python(split):
     batches = training_batches(split)
     batches.epoch(0), batches.epoch(1, 2)

@@ -14,6 +14,8 @@ from se_tf.models.parts import front_end, kernels, ncsnpp, recurrence
 from tests.helpers import ROOT, hiss
 from tests.signals import CLEAN, NETWORK_GOLDENS, NOISY, golden_weights, summary
 
+pytestmark = pytest.mark.usefixtures("plain_kernels")
+
 Y, S = (tf.constant(signal[None, :5120], tf.float32) for signal in (NOISY, CLEAN))
 LENGTH, SEED = tf.constant([5120]), tf.constant([[1, 2]])
 

@@ -13,7 +13,7 @@ from se_tf.checkpoints import CheckpointFolder
 from se_tf.models import sb
 from se_tf.models.parts import front_end
 from tests.helpers import ROOT, run
-from tests.signals import NOISY
+from tests.signals import NOISY, PAPER_GOLDENS
 
 SAMPLES = NOISY[:5120].astype(np.float32)  # 41 frames, so padding and the frame mask count.
 SCRIPT = "bin/import_nemo_checkpoint.py"
@@ -23,7 +23,7 @@ SCRIPT = "bin/import_nemo_checkpoint.py"
 def reference(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nemo")
     np.save(folder / "noisy.npy", SAMPLES)
-    subprocess.run([sys.executable, ROOT / "tests/nemo_reference.py", folder], check=True)
+    subprocess.run([sys.executable, "-m", "tests.nemo_reference", folder], cwd=ROOT, check=True)
     return folder
 
 
@@ -32,6 +32,7 @@ def relative_error(found, expected):
 
 
 @pytest.mark.nemo
+@pytest.mark.usefixtures("plain_kernels")
 @pytest.mark.parametrize("name", ["cr", "sb"])
 def test_an_imported_model_computes_what_nemo_does(reference, tmp_path, monkeypatch, name):
     run(SCRIPT, "--input", reference / f"{name}.nemo", "--checkpoint_dir", tmp_path).check()
@@ -50,6 +51,13 @@ def test_an_imported_model_computes_what_nemo_does(reference, tmp_path, monkeypa
     )
     print(f"{name}: relative error {errors[0]:.1e} in the network, {errors[1]:.1e} in the waveform")
     assert max(errors) < 1e-4
+
+
+@pytest.mark.nemo
+@pytest.mark.parametrize("name", ["cr", "sb"])
+def test_the_paper_size_golden_values_are_nemos(reference, name):
+    found = np.load(reference / f"{name}.npz")["golden"]
+    np.testing.assert_allclose(found, PAPER_GOLDENS[name], rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.nemo

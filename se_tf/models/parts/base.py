@@ -58,7 +58,7 @@ class Model(keras.layers.Layer):
         return named
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {name: ops.convert_to_numpy(w) for name, w in self.named_weights().items()}
+        return {name: weight.numpy() for name, weight in self.named_weights().items()}
 
     def assign(self, arrays: Mapping[str, np.ndarray]) -> None:
         weights = self.named_weights()

@@ -136,7 +136,7 @@ class Block(keras.layers.Layer):
 
     def call(self, x: Tensor, embedding: Tensor = None) -> Tensor:
         branch = self.conv1(self.norm1(x), biased=False)
-        shift = ops.reshape(ops.convert_to_tensor(self.conv1.bias.value), (1, 1, 1, -1))
+        shift = ops.reshape(ops.cast(self.conv1.bias, "float32"), (1, 1, 1, -1))
         if self.time is not None:
             shift += ops.cast(self.time(embedding), "float32")[:, None, None]
         branch = self.conv2(self.norm2(branch, shift), biased=False)
