@@ -22,11 +22,11 @@ from se_tf.corpus import audio, tables
 DATA = Path(__file__).resolve().parent.parent / "data"
 # Language: folder, speaker, sex, split, number of prompts.
 VOICES = {
-    "en": ("en_US_f_Allison", "allison", "F", "train", 50),
-    "es": ("es_MX_f_Allison", "allison", "F", "train", 40),
-    "it": ("it_IT_m_Carlo", "carlo", "M", "train", 100),
-    "ru": ("ru_RU_f_IvrvoiceRU", "ivrvoice", "F", "train", 82),
-    "fr": ("fr_CA_f_June", "june", "F", "test", 24),
+    "en": ("en_US_f_Allison", "allison", "F", "train", 76),
+    "es": ("es_MX_f_Allison", "allison", "F", "train", 66),
+    "it": ("it_IT_m_Carlo", "carlo", "M", "train", 120),
+    "ru": ("ru_RU_f_IvrvoiceRU", "ivrvoice", "F", "dev", 10),
+    "fr": ("fr_CA_f_June", "june", "F", "test", 20),
 }
 PROMPT_SECONDS = (2.1, 7.0)
 G722_BYTES_PER_SECOND = 8000
@@ -70,6 +70,7 @@ def prompts(share: Path) -> Iterator[Utterance]:
             if path.stem in transcripts
             and PROMPT_SECONDS[0] < path.stat().st_size / G722_BYTES_PER_SECOND < PROMPT_SECONDS[1]
         ]
+        assert count <= len(usable), f"{language} has only {len(usable)} prompts."
         for number in range(count):
             path = usable[number * len(usable) // count]
             yield split, path, f"{language}_{path.stem}", transcripts[path.stem], speaker, sex
@@ -79,7 +80,7 @@ def sphinx_recordings(share: Path) -> Iterator[Utterance]:
     for speaker, script in (("librivox", "transcription"), ("cards", "cards.transcription")):
         folder = share / "pocketsphinx/test/data" / speaker
         for words, stem in re.findall(r"<s> (.*?) +</s> \((.*)\)", (folder / script).read_text()):
-            yield "dev", folder / f"{stem}.wav", f"{speaker}_{stem[-3:]}", words, speaker, ""
+            yield "train", folder / f"{stem}.wav", f"{speaker}_{stem[-3:]}", words, speaker, ""
 
 
 def make_speech(share: Path) -> None:
