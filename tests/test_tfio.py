@@ -78,7 +78,10 @@ def test_training_through_it(small, tmp_path, capsys):
     ]
     run_here(capsys, "train", *flags, *QUICK[:3], "--epochs=12").check()
     losses = [float(row["train_loss"]) for row in read_csv(tmp_path / "history.csv")]
-    assert np.mean(losses[-4:]) < 0.9 * losses[0] and read_csv(tmp_path / "report/scores.csv")[0]["delta_pesq"]
+    assert (
+        np.mean(losses[-4:]) < 0.9 * losses[0]
+        and read_csv(tmp_path / "report/scores.csv")[0]["delta_pesq"]
+    )
 
 
 def test_the_wrong_tensorflow_is_named(small, tmp_path, capsys, monkeypatch):

@@ -1,0 +1,34 @@
+"""Checkpoint folders of every released format still enhance and resume as they did."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import se_tf
+from se_tf import checkpoints, models
+from tests import helpers
+from tests.stored_runs import FOLDER, SAMPLES, STORED_STEPS
+
+RUNS = sorted(path.parent for path in FOLDER.glob("*/*/model.json"))
+
+
+def test_every_model_is_stored_in_the_current_format():
+    current = f"format{checkpoints.FORMAT_VERSION}"
+    assert [run.name for run in RUNS if run.parent.name == current] == models.names()
+
+
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
+def test_a_stored_run_enhances_and_resumes(run, tmp_path, capsys, monkeypatch):
+    expected = np.load(run.with_suffix(".npz"))
+    error = se_tf.Enhancer.load(run).enhance(SAMPLES) - expected["enhanced"]
+    assert np.linalg.norm(error) < 1e-4 * np.linalg.norm(expected["enhanced"])
+
+    monkeypatch.chdir(helpers.ROOT)
+    copy = shutil.copytree(run, tmp_path / "run")
+    flags = ["--flagfile", run / "flags.txt", "--checkpoint_dir", copy, "--summary_dir", tmp_path]
+    result = helpers.run_here(capsys, "train", *flags, f"--max_steps={STORED_STEPS + 2}").check()
+    assert f"Resuming from step {STORED_STEPS}." in result.err
+    last = helpers.read_csv(copy / "history.csv")[-1]
+    losses = [float(last["train_loss"]), float(last["dev_loss"])]
+    np.testing.assert_allclose(losses, expected["later_losses"], rtol=2e-3)
