@@ -170,9 +170,8 @@ class Batches:
             return plans.flat_map(windows).map(_plain(lambda *x: self._read_source(kind, *x)))
 
         streams = {kind: source(kind) for kind in self._planner.sources}
-        streams["speech"] = plans.flat_map(_plain(speech)).map(
-            _plain(lambda *drawn: self._read_speech(*drawn))
-        )
+        # Speech is cut where it is mixed: a further `map` would cost a thread switch.
+        streams["speech"] = plans.flat_map(_plain(speech))
         mixed = tf.data.Dataset.zip(streams).map(_plain(lambda parts: self._mixed(parts, keys)))
         return mixed.prefetch(_PREFETCHED_BATCHES)
 
@@ -180,13 +179,12 @@ class Batches:
         return self.crop_samples or tf.reduce_max(lengths)
 
     def _read_speech(self, rows: tf.Tensor, drawn: Plan) -> Batch:
-        """Rows of audio go into tuples here, as tf.data would stack a list."""
         window = (rows, drawn["offset"], drawn["length"], self._width(drawn["length"]))
-        speech = {**drawn, "row": rows, "audio": tuple(self._windows["speech"].read(*window))}
+        speech = {**drawn, "row": rows, "audio": self._windows["speech"].read(*window)}
         if self.split.noisy:
             noisy = self._windows["noisy"].read(*window)
             degraded = tf.unstack(drawn["degraded"])
-            speech["noisy"] = tuple(map(tf.where, degraded, noisy, speech["audio"]))
+            speech["noisy"] = list(map(tf.where, degraded, noisy, speech["audio"]))
         if room := drawn.get("room"):
             width = tf.maximum(tf.reduce_max(room["length"]), 1)
             window = (room["file"], room["offset"], room["length"], width)
@@ -200,10 +198,11 @@ class Batches:
         if "filter" in drawn:
             coefficients = tf.reshape(drawn["filter"], [len(audio), 4])
             audio = _filtered(audio, coefficients, tf.reshape(drawn["length"], [len(audio)]))
-        return mixer.Source(tuple(audio), drawn["level_db"])
+        return mixer.Source(tuple(audio), drawn["level_db"])  # tf.data would stack a list.
 
     def _mixed(self, parts: dict[str, Any], keys: Keys) -> Batch:
-        drawn, sources = parts["speech"], {k: v for k, v in parts.items() if k != "speech"}
+        drawn = self._read_speech(*parts["speech"])
+        sources = {kind: source for kind, source in parts.items() if kind != "speech"}
         labels = {name: tf.gather(table, drawn["row"]) for name, table in self._by_row.items()}
         speech = _as_heard(drawn, labels.pop("power"), labels.pop("peak_power"))
         batch = mixer.mix(speech, sources, self._mix, within_full_scale=self.split.is_mixed)
