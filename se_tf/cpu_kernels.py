@@ -29,7 +29,9 @@ class AroundOneDnn(kernels.Kernels):
         if kernel.shape[0] == 1:
             product = tf.matmul(tf.reshape(x, (-1, kernel.shape[2])), kernel[0, 0])
             return tf.reshape(product, [*_sizes(x)[:3], kernel.shape[3]])
-        return _convolve_one(x, kernel) if x.shape[0] == 1 else super().convolve(x, kernel)
+        if x.shape[0] == 1:
+            return _convolve_one(x, tf.convert_to_tensor(kernel))  # It must read no variable.
+        return super().convolve(x, kernel)
 
     def fused(self, function: Callable[..., tf.Tensor], *tensors: tf.Tensor) -> tf.Tensor:
         if not all(tensor.shape.is_fully_defined() for tensor in tensors):
