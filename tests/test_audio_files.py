@@ -76,6 +76,25 @@ def test_a_truncated_file_is_named(tmp_path, container):
         audio.read_mono(path)
 
 
+@pytest.mark.parametrize("name, subtype", [("a.mp3", None), ("a.ogg", None), ("a.ogg", "OPUS")])
+def test_joined_files_are_not_cut_short_in_silence(tmp_path, name, subtype):
+    path = write(tmp_path / name, sweep(), subtype=subtype)
+    content = path.read_bytes()
+    if name == "a.mp3":
+        for tag in (b"TAG" + b"x" * 125, b"APETAGEX" + b"x" * 9000, bytes(9000)):
+            path.write_bytes(content + tag)
+            assert len(audio.read_mono(path)) == 32000
+    path.write_bytes(2 * content)
+    with pytest.raises(se_tf.InputError, match=r"only its first 2\.0 s"):
+        audio.read_mono(path)
+
+
+@pytest.mark.parametrize("subtype", ["IMA_ADPCM", "MS_ADPCM", "GSM610"])
+def test_writing_keeps_the_length_where_a_codec_would_pad(tmp_path, subtype):
+    audio.write(tmp_path / "a.wav", sweep()[:12345], 16000, subtype)
+    assert soundfile.info(tmp_path / "a.wav").frames == 12345
+
+
 def test_a_file_past_the_duration_limit_is_refused_from_its_header(tmp_path):
     size = 2 * 8000 * 3600 * 7
     with open(tmp_path / "a.wav", "wb") as file:
@@ -125,6 +144,14 @@ def test_one_pass_reports_every_bad_file_with_its_row(faulty):
     for number, (line, (name, cause)) in enumerate(zip(lines, CAUSES.items(), strict=True), 2):
         assert f"list.csv, line {number}: {faulty / name}: " in line and cause in line
     assert "not audio" in noise and count.startswith("10 bad files") and "--skip_bad_files" in count
+
+
+def test_a_row_without_a_file_name_is_one_more_bad_file(faulty):
+    (faulty / "list.csv").write_text("wav_filename,transcript\ngone.wav,a\n,b\ngood.wav,c\n")
+    sources = {"train": settings.Sources(speech=faulty / "list.csv")}
+    with pytest.raises(se_tf.InputError, match=r"gone.*\n.*line 3: .*empty wav_filename"):
+        splits.load(sources, settings.LoadSettings())
+    assert len(splits.load(sources, settings.LoadSettings(skip_bad_files=True)).skipped) == 2
 
 
 def test_skipped_files_are_counted_and_listed(faulty, capsys):

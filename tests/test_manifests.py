@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import se_tf
-from se_tf.corpus import listing, tables
+from se_tf.corpus import listing, pairing, tables
 
 HEADER = "wav_filename,wav_filesize,transcript,score\n"
 PLAIN = HEADER + 'a/é.wav,1,"yes, please",2610.5\na/b c.wav,2,no,0.25\n'
@@ -58,7 +58,7 @@ def test_variants_read_as_the_plain_file(tmp_path, text):
         (b"wav_filename,x,X\na,1,2\n", "line 1: two columns are x"),
         (b"title\nwav_filename,score\n\na.wav,1,5\n", "line 4: 3 fields under a header of 2"),
         (b'wav_filename,transcript\na.wav,"open\nb.wav,x\n', "line 2: .* quotes"),
-        (b"wav_filename,transcript\n,words\n", "line 2: no wav_filename"),
+        (b'wav_filename,text\na.wav,"Hi\nb.wav,x\nc.wav,end"\n', "line 2: .* closes on line 4"),
         (b"wav_filename,transcript\na.wav," + b"x" * 200_000, "line 2: field larger"),
         (b"wav_filename\n" + b"x" * 2_000_000, "line 2: too long"),
     ],
@@ -105,7 +105,25 @@ def test_pairs_are_matched_by_name_within_their_own_folder(tmp_path):
     ) in "clean/p1/1.wav clean/p2/1.wav clean/p3/1.wav noisy/p2/1.flac noisy/p1/1.WAV".split():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    matches = listing.counterparts(
+    matches = pairing.counterparts(
         *(listing.list_audio(tmp_path / side) for side in ("clean", "noisy"))
     )
     assert [match and match.folder for match in matches] == ["p1", "p2", None]
+
+
+@pytest.mark.parametrize("listed", ["clean", "clean.csv"])
+@pytest.mark.parametrize("name", ["{}/1.wav", "{}/chapter/1.wav"])
+def test_another_speakers_file_never_stands_in(tmp_path, listed, name):
+    clean = [f"clean/{name.format(speaker)}" for speaker in ("p1", "p2")]
+    for path in (tmp_path / n for n in (*clean, f"noisy/{name.format('p2')}")):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    (tmp_path / "clean.csv").write_text("\n".join(["wav_filename", *clean]))
+    noisy = listing.list_audio(tmp_path / "noisy")
+    assert pairing.counterparts(listing.list_audio(tmp_path / listed), noisy) == [None, *noisy]
+
+
+def test_a_transcript_may_span_lines(tmp_path):
+    (tmp_path / "list.csv").write_text('wav_filename,transcript\na.wav,"one,\ntwo"\n')
+    [entry] = listing.list_audio(tmp_path / "list.csv")
+    assert entry.columns["transcript"] == "one,\ntwo"

@@ -63,3 +63,23 @@ def test_a_quiet_part_with_a_bang_is_compressed():
     samples[8000:8160] = tone(500, 0.01, 16000) * 9
     result = normalize.normalized(samples)
     assert level_db(result[16000:]) > level_db(samples[16000:]) + 12 and abs(result).max() < 0.99
+
+
+def test_only_a_files_own_parts_are_ever_replaced(tmp_path, capsys):
+    def run(day):
+        flags = ["--from_dir", tmp_path / day, "--to_dir", tmp_path / "to", "--max_sec", 2]
+        return run_here(capsys, SCRIPT, *flags)
+
+    def parts():
+        return {path.name: path.read_bytes() for path in (tmp_path / "to").glob("*.wav")}
+
+    write(tmp_path / "monday/rec.wav", hiss(0, 60000))
+    write(tmp_path / "tuesday/rec.wav", hiss(1, 20000))
+    run("monday").check()
+    before = parts()
+    assert "made from another file" in run("tuesday").refusal() and parts() == before
+    (tmp_path / "monday").rename(tmp_path / "moved")
+    assert "1 done earlier" in run("moved").check().out
+    write(tmp_path / "moved/rec.flac", hiss(2, 20000), subtype="PCM_16")
+    run("moved").check()
+    assert sorted(parts()) == ["0_rec.flac.wav", "0_rec.wav.wav", "1_rec.wav.wav"]

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import math
+import mmap
 import os
 import re
 from collections.abc import Iterator
@@ -29,6 +30,7 @@ _BLOCK_SAMPLES = 1 << 20
 _PLACEHOLDER_SIZE = 0x7FFF0000
 _SHORT_CHUNK = re.compile(r"(?:data|SSND|Data Size|riff)\s*: (\d+) \(should be (\d+)\)")
 _CUT_OFF = "the file is cut off before its end. Copy or export it again."
+_MP3_TAG_BYTES = 512  # Room for the small tags that may follow the last frame.
 
 
 class AudioError(InputError):
@@ -103,8 +105,36 @@ def _blocks(path: Path, file: soundfile.SoundFile) -> Iterator[np.ndarray]:
         done += len(block)
         yield block
     # Only an MP3 with a Xing or Info frame states its length; the others' is an estimate.
-    if done == 0 or (done < file.frames and (file.format != "MP3" or _states_length(path))):
+    is_mpeg = file.subtype.startswith("MPEG")
+    if done == 0 or (done < file.frames and (not is_mpeg or _states_length(path))):
         raise AudioError(path, _CUT_OFF)
+    goes_on = {"MP3": _mp3_goes_on, "OGG": _ogg_goes_on}.get(file.format)
+    if goes_on and done == file.frames and goes_on(path):
+        raise AudioError(
+            path,
+            f"only its first {done / file.samplerate:.1f} s can be read, as it was joined from "
+            "several files or written to a pipe. Convert it to WAV with ffmpeg.",
+        )
+
+
+def _mp3_goes_on(path: Path) -> bool:
+    """libsndfile stops, without a word, at the length that is stated or that it estimates."""
+    with open(path, "rb", buffering=0) as raw, contextlib.suppress(soundfile.LibsndfileError):
+        with soundfile.SoundFile(raw) as file:
+            file.seek(-1, os.SEEK_END)
+            file.read(1)
+        rest = raw.readall().rstrip(b"\0")
+        return len(rest) > _MP3_TAG_BYTES and not rest.startswith((b"APETAGEX", b"LYRICS"))
+    return False
+
+
+def _ogg_goes_on(path: Path) -> bool:
+    """Whether a stream begins after one has ended. libsndfile reads only the first."""
+    with open(path, "rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return any(
+            0 <= content.find(last_page) < content.rfind(b"OggS\0\2")
+            for last_page in (b"OggS\0\4", b"OggS\0\5")
+        )
 
 
 def _states_length(mp3_path: Path) -> bool:
@@ -187,9 +217,9 @@ def write(
     """Writes atomically, in the sample format `subtype` where the container has it."""
     container = container_for(path)
     subtype = "OPUS" if path.suffix.lower() == ".opus" else subtype
-    usable = soundfile.check_format(container, subtype) and (
-        container == "MP3" or not subtype.startswith("MPEG")
-    )
+    # These codecs pad the audio to whole blocks, which would change its length.
+    pads = re.search("ADPCM|GSM|G72|MPEG", subtype) and container != "MP3"
+    usable = soundfile.check_format(container, subtype) and not pads
     try:
         content = encode(samples, rate_hz, container, subtype if usable else None)
     except soundfile.LibsndfileError as error:

@@ -1,11 +1,10 @@
 """Turns comma-separated folders, CSVs and files into a list of audio files."""
 
-import collections
 import dataclasses
 import logging
 import os
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from se_tf.corpus import audio, tables
@@ -99,9 +98,8 @@ def _list_source(source: Path) -> list[Entry]:
         return [Entry(source, source)]
     entries = []
     for line, row in tables.read_manifest(source):
-        name = row.pop(tables.PATH_COLUMN)
-        if not name or "\0" in name:
-            raise InputError(f"{source}, line {line}: no wav_filename. Fill or remove the row.")
+        # Such a row is reported, or skipped, along with those whose file is missing.
+        name = row.pop(tables.PATH_COLUMN).replace("\0", "(NUL)") or "(empty wav_filename)"
         entries.append(Entry(_row_path(source.parent, name), source, line, row))
     return entries
 
@@ -153,37 +151,3 @@ def _walk(root: Path) -> Iterator[Path]:
                 wanted.append(name)
         subfolders[:] = wanted
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
-
-
-def counterparts(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry | None]:
-    """For each entry, the other file of the same name, in any format; None if there is none.
-
-    Where a name occurs in several folders, the one that shares most of the path is taken.
-    """
-    by_ending: dict[tuple[str, ...], list[Entry]] = collections.defaultdict(list)
-    for other in others:
-        for ending in _endings(other.path):
-            by_ending[ending].append(other)
-    matches: list[Entry | None] = []
-    for entry in entries:
-        best = next((by_ending[e] for e in _endings(entry.path) if e in by_ending), [])
-        best = [other for other in best if other.path.suffix == entry.path.suffix] or best
-        # speaker1/001.wav is no stand-in for a missing speaker2/001.wav.
-        best = [other for other in best if _same_subfolder(entry, other)]
-        if len({other.path for other in best}) > 1:
-            raise InputError(
-                f"{entry.path}: both {best[0].path} and {best[1].path} match its name. "
-                "Use the same folder layout on both sides."
-            )
-        matches.append(best[0] if best else None)
-    return matches
-
-
-def _endings(path: Path) -> list[tuple[str, ...]]:
-    parts = (*path.parent.parts, unicodedata.normalize("NFC", path.stem).lower())
-    return [parts[start:] for start in range(len(parts))]
-
-
-def _same_subfolder(first: Entry, second: Entry) -> bool:
-    nested = [e for e in (first, second) if e.source in e.path.parent.parents]
-    return len(nested) < 2 or first.line > 0 or first.path.parent.name == second.path.parent.name

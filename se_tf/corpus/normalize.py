@@ -122,30 +122,41 @@ def _parts(samples: np.ndarray, settings: Settings) -> Iterator[np.ndarray | Non
 
 
 def convert(source: Path, name: Path, target: Path, settings: Settings) -> Outcome:
-    """Writes `<i>_<name>` for each part of one file, unless an earlier run has."""
-    record_path = target / RECORDS / name.with_suffix(".json")
+    """Writes `<i>_<name>` for each part of one file, unless an earlier run has.
+
+    It replaces only the parts that it made itself, from the same source.
+    """
+    folder = target / name.parent
+    record_path = target / RECORDS / name.with_name(f"{source.name}.json")
     earlier: dict[str, Any] = {}
     with contextlib.suppress(FileNotFoundError, ValueError):
         earlier = json.loads(record_path.read_bytes())
+    old_names, origin = earlier.get("names", []), os.path.realpath(source)
     try:
         status = source.stat()
-        stamp = [FORMAT_VERSION, status.st_size, status.st_mtime_ns, *dataclasses.astuple(settings)]
-        folder, old_names = target / name.parent, earlier.get("names", [])
-        if earlier.get("stamp") == stamp and all((folder / old).exists() for old in old_names):
+        content, options = [status.st_size, status.st_mtime_ns], [name.name, vars(settings)]
+        is_unchanged = earlier.get("content") == content
+        is_whole = all((folder / old).exists() for old in old_names)
+        if is_unchanged and is_whole and earlier.get("options") == options:
             return Outcome(old_names, earlier["seconds"], earlier["dropped"], was_done=True)
-        samples = _read(source, settings.raw_sample_rate)
+        parts = list(_parts(_read(source, settings.raw_sample_rate), settings))
     except (audio.AudioError, OSError, soundfile.LibsndfileError) as error:
         return Outcome(error=str(error))
-    names, seconds, dropped = [], 0.0, 0
-    for number, part in enumerate(_parts(samples, settings)):
-        if part is None:
-            dropped += 1
-            continue
-        names.append(f"{number}_{name.name}")
-        audio.write(folder / names[-1], part, subtype="PCM_16")
-        seconds += len(part) / SAMPLE_RATE_HZ
-    for old in set(old_names) - set(names):  # Parts of an earlier version of this file.
+    kept = {f"{n}_{name.name}": part for n, part in enumerate(parts) if part is not None}
+    own = old_names if is_unchanged or earlier.get("source") == origin else []
+    if taken := [n for n in (*kept, *old_names) if n not in own and (folder / n).exists()]:
+        return Outcome(
+            error=f"{source}: {folder / taken[0]} exists and was made from another file. "
+            "Use another --to_dir, or a subfolder of this one."
+        )
+    record = {"format_version": FORMAT_VERSION, "source": origin, "content": content}
+    # Claimed first, so that the parts of a run that is killed are known as its own.
+    atomic.write_json(record_path, record | {"names": [*own, *kept]})
+    for part_name, part in kept.items():
+        audio.write(folder / part_name, part, subtype="PCM_16")
+    for old in set(own) - set(kept):  # Parts of an earlier version of this file.
         (folder / Path(old).name).unlink(missing_ok=True)
-    record = {"format_version": FORMAT_VERSION, "stamp": stamp, "names": names}
-    atomic.write_json(record_path, record | {"seconds": seconds, "dropped": dropped})
-    return Outcome(names, seconds, dropped)
+    seconds, dropped = sum(map(len, kept.values())) / SAMPLE_RATE_HZ, len(parts) - len(kept)
+    record |= {"options": options, "names": list(kept), "seconds": seconds, "dropped": dropped}
+    atomic.write_json(record_path, record)
+    return Outcome(list(kept), seconds, dropped)

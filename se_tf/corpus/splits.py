@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from se_tf.corpus import disk_cache, listing, measure, store, tables
+from se_tf.corpus import disk_cache, listing, measure, pairing, store, tables
 from se_tf.corpus.listing import Entry
 from se_tf.corpus.store import Recordings
 from se_tf.errors import InputError
@@ -122,7 +122,8 @@ def _list_all(sources: Mapping[str, Sources]) -> tuple[Listed, list[tuple[Entry,
         raise InputError("\n".join(dict.fromkeys(problems)))
     unpaired = []
     for name, roles in listed.items():
-        roles["speech"] = roles["speech"][: sources[name].limit or None]
+        whole = roles["speech"]
+        roles["speech"] = whole[: sources[name].limit or None]
         _noise_flags(roles["speech"])
         if roles["noisy"] and roles["impulse_responses"]:
             raise InputError(
@@ -130,8 +131,8 @@ def _list_all(sources: Mapping[str, Sources]) -> tuple[Listed, list[tuple[Entry,
                 "speech that is already mixed cannot be reverberated alone. Give one of them."
             )
         if roles["noisy"]:
-            cause = f"no noisy file of this name in {roles['noisy'][0].source}. Add it."
-            matches = listing.counterparts(roles["speech"], roles["noisy"])
+            cause = f"no noisy file of its own name in {roles['noisy'][0].source}. Add it."
+            matches = pairing.counterparts(whole, roles["noisy"])[: len(roles["speech"])]
             pairs = list(zip(roles["speech"], matches, strict=True))
             unpaired += [(clean, cause) for clean, noisy in pairs if noisy is None]
             roles["speech"] = [clean for clean, noisy in pairs if noisy]

@@ -87,6 +87,12 @@ def _rows(path: Path, lines: Iterator[str]) -> Iterator[tuple[int, dict[str, str
                     f"Put quotes around text that holds {separator!r}."
                 )
             row = dict(itertools.zip_longest(names, cells[: len(names)], fillvalue=""))
+            if _holds_rows(row, separator):
+                raise InputError(
+                    f"{path}, line {number}: a quote that opens here closes on line "
+                    f"{header_line + reader.line_num}, and hides the rows between. Remove it, or "
+                    'quote the whole field and write it as "".'
+                )
             # Manifests joined with `cat` repeat the header.
             if any(cells) and column_name(row[PATH_COLUMN].lstrip("\ufeff")) != PATH_COLUMN:
                 yield number, row
@@ -94,6 +100,13 @@ def _rows(path: Path, lines: Iterator[str]) -> Iterator[tuple[int, dict[str, str
     except csv.Error as error:
         remedy = "Shorten it" if "limit" in str(error) else "Check the quotes on that line"
         raise InputError(f"{path}, line {number}: {error}. {remedy}.") from None
+
+
+def _holds_rows(row: dict[str, str], separator: str) -> bool:
+    """Whether a field goes on to a line that names an audio file, as a row would."""
+    later_lines = [line for cell in row.values() for line in cell.splitlines()[1:]]
+    suffix = Path(row[PATH_COLUMN]).suffix if later_lines else ""
+    return bool(suffix) and any(suffix + separator in line + separator for line in later_lines)
 
 
 def parse_numbers(cells: Sequence[str], places: Sequence[str], column: str) -> list[float]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from se_tf.corpus import audio, listing
+from se_tf.corpus import audio, listing, pairing
 from se_tf.corpus.listing import Entry
 from se_tf.corpus.splits import Split
 from se_tf.errors import InputError
@@ -48,7 +48,7 @@ class ReadyMade:
         for side, folder in (("noisy", noisy), ("enhanced", enhanced)):
             if folder:
                 found = listing.list_audio(folder)
-                matches = listing.counterparts(references, found)
+                matches = pairing.counterparts(references, found)
                 if not any(matches):
                     raise InputError(
                         f"--{side}_dir={folder}: no file has the name of a file in {clean}, such "
