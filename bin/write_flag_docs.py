@@ -15,7 +15,8 @@ One flagfile serves every command. `python flags.py` lists the flags, and
 - Later flags win, so the command line can override a flagfile. `--name=` empties a flag.
 - A flagfile is UTF-8, with `--name=value` lines and `#` comments. Lines pasted from a shell
   command also work, with their quotes and backslashes.
-- Paths may use `~` and `$VARIABLE`. Relative paths start at the working directory.
+- Paths may use `~` and `$VARIABLE`; a variable that is not set is an error. Relative paths start at
+  the working directory.
 - `--noname` turns a switch off.
 
 `bin/write_flag_docs.py` writes this page.

@@ -10,8 +10,8 @@ On a ready-made set:
 
 from typing import Any
 
-from se_tf.cli import command, steps
-from se_tf.cli.config import Config, adopt_saved_flags
+from se_tf.cli import command, saved_flags, steps
+from se_tf.cli.config import Config
 from se_tf.errors import InputError
 from se_tf.flags import FLAGS
 from se_tf.scoring import sets
@@ -19,9 +19,8 @@ from se_tf.scoring import sets
 
 def main() -> None:
     if FLAGS.clean_dir or FLAGS.noisy_dir or FLAGS.enhanced_dir:
-        return _score_ready_made(Config())
-    adopt_saved_flags()
-    config = Config()
+        return _score_ready_made(Config(of_trained_model=True))
+    config = Config(of_trained_model=True, adopted=saved_flags.adopt())
     folder, _ = config.trained_model()
     if not (config["dev_files"] or config["test_files"]):
         raise InputError(
@@ -36,8 +35,10 @@ def main() -> None:
 
 def _score_ready_made(config: Config) -> None:
     config.require("clean_dir", "noisy_dir")
-    if config["enhanced_dir"] and "report_dir" not in config.given:
-        raise InputError("--report_dir is missing. Name a folder for the scores.")
+    if "report_dir" not in config.given:
+        if config["enhanced_dir"]:
+            raise InputError("--report_dir is missing. Name a folder for the scores.")
+        config.values["report_dir"] /= "ready_made"  # The run's own scores stay.
     clean, noisy, enhanced = (config[f"{side}_dir"] for side in ("clean", "noisy", "enhanced"))
     found = sets.ReadyMade.find(clean, noisy, enhanced, config["limit_test"])
     enhance, examples = None, 0

@@ -263,6 +263,7 @@ _path("enhanced_dir", "Score this output of any system, in place of a checkpoint
 GROUPS["Enhancing"] = []
 _path("input", "A noisy file, or a folder of them.")
 _path("output", "The enhanced file, or a folder for them.")
+_switch("overwrite", False, "Replace files in the output folder. An input is never replaced.")
 
 GROUPS["Writing mixes"] = []
 _choice("split", "train", SPLITS, "The set to write.")

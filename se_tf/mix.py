@@ -20,6 +20,8 @@ def main() -> None:
         )
     corpus = steps.load_corpus(config, name)
     split, epochs = corpus.splits[name], config["epochs"] if "epochs" in config.given else 1
+    if name != "train" and epochs > 1:
+        command.log.warning("The %s mixes are the same in all %d --epochs.", name, epochs)
     crop_seconds = config.batches.crop_seconds if name == "train" else 0
     folder.mkdir(parents=True, exist_ok=True)
     export.check_room(folder, split, crop_seconds, epochs)

@@ -17,7 +17,7 @@ from se_tf import atomic, checkpoints, progress, settings
 from se_tf.cli import command, steps
 from se_tf.cli.config import Config
 from se_tf.corpus import splits, strata
-from se_tf.flags import GROUPS
+from se_tf.flags import FLAGS, GROUPS
 from se_tf.training import cluster, job
 
 log = logging.getLogger("se_tf.train")
@@ -26,8 +26,9 @@ _SAVED_GROUPS = ("Data", "Mixing", "Batches", "Model", "Sampler", "Optimiser", "
 
 
 def main() -> None:
-    config, place = Config(), cluster.place()
-    if not config["train_files"] and config["test_files"]:
+    only_scores = bool(FLAGS.test_files) and not FLAGS.train_files
+    config, place = Config(of_trained_model=only_scores), cluster.place()
+    if only_scores:
         log.info("No --train_files, so this only scores the test set.")
         config.trained_model()
         corpus = steps.load_corpus(config, "test")

@@ -74,6 +74,31 @@ def test_evaluate_repeats_the_scores_of_training(trained, tmp_path, capsys):
     assert list(summary["by_noise_folder"]) == ["kind0", "kind1"]
 
 
+def test_evaluate_keeps_to_what_is_asked_over_what_the_run_had(small, trained, tmp_path, capsys):
+    def snrs(*flags):
+        model = ["--checkpoint_dir", trained[0], "--report_dir", tmp_path]
+        run_here(capsys, "evaluate", *model, *flags).check()
+        return [float(row["snr_db"]) for row in read_csv(tmp_path / "scores.csv")]
+
+    assert snrs("--dev_files=", NOISE + "min_snr_db=20") == pytest.approx([20] * 3, abs=0.01)
+    clean = audio.read_mono(next((small / "speech").glob("fr_*")))
+    noise = helpers.hiss(0, len(clean), 0.001)
+    pair = ["--test_files", write(tmp_path / "clean/a.wav", clean)]
+    pair += ["--test_noisy_dir", write(tmp_path / "noisy/a.wav", clean + noise)]
+    assert snrs(*pair) == pytest.approx([level_db(clean) - level_db(noise)], abs=0.01)
+
+
+def test_scoring_finds_the_model_and_spares_its_report(small, trained, tmp_path, capsys):
+    folder = shutil.copytree(trained[0], tmp_path / "run")
+    before, speech = (folder / "report/scores.csv").read_bytes(), next(small.glob("speech/*"))
+    load = ["--load_checkpoint_dir", folder]
+    run_here(capsys, "evaluate", *load, "--clean_dir", speech, "--noisy_dir", speech).check()
+    run_here(capsys, "train", *load, "--test_files", speech, "--checkpoint_dir", tmp_path).check()
+    for report in (folder / "report/ready_made", tmp_path / "report"):
+        assert [row["wav_filename"] for row in read_csv(report / "scores.csv")] == [str(speech)]
+    assert (folder / "report/scores.csv").read_bytes() == before
+
+
 def test_mix_enhance_and_evaluate_agree(small, trained, tmp_path, capsys):
     run_here(
         capsys, "mix", "--flagfile", small / "data.flags", "--split=test", "--output_dir", tmp_path
@@ -180,6 +205,17 @@ def test_enhance_never_replaces_its_input(trained, tmp_path, capsys):
     for source, target in ((path, path), (path, path.parent), (path.parent, tmp_path / "link")):
         flags = ["--checkpoint_dir", trained[0], "--input", source, "--output", target]
         assert "would be lost" in run_here(capsys, "enhance", *flags).refusal()
+
+
+def test_enhance_replaces_files_in_a_folder_only_when_told(trained, tmp_path, capsys):
+    source = write(tmp_path / "a.wav", helpers.hiss(0, 1000))
+    flags = ["--checkpoint_dir", trained[0], "--input", source, "--output", f"{tmp_path}/v1.2/"]
+    run_here(capsys, "enhance", *flags).check()
+    (tmp_path / "v1.2/a.wav").write_text("a reference")
+    assert "--overwrite" in run_here(capsys, "enhance", *flags).refusal()
+    assert (tmp_path / "v1.2/a.wav").read_text() == "a reference"
+    run_here(capsys, "enhance", *flags, "--overwrite").check()
+    assert soundfile.info(tmp_path / "v1.2/a.wav").frames == 1000
 
 
 def test_early_stopping_counts_epochs_without_gain(small, tmp_path, capsys):

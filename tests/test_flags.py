@@ -57,6 +57,7 @@ def test_the_defaults_are_the_papers():
         "--checkpoint_dir=~/my\\ runs --noearly_stop",
         "--epochs = 200  # it's enough\n"
         "--checkpoint_dir='~/my runs' \\\n// note\n--noearly_stop # off",
+        "--epochs 200 #long\n--checkpoint_dir=~/my runs #first try\n--noearly_stop",
     ],
 )
 def test_flagfile_variants(tmp_path, text):
@@ -72,7 +73,8 @@ def test_flagfile_variants(tmp_path, text):
 @pytest.mark.parametrize(
     "words, message",
     [
-        (["--n_hiden=3"], "Unknown command line flag 'n_hiden'"),
+        (["--n_hiden=3"], "flag 'n_hiden'. Did you mean: n_hidden"),
+        (["--checkpoint_dir", "--epochs=3"], "--checkpoint_dir has no value"),
         ([NOISE + "min_snr=3"], "Did you mean: audio_aug_mix_noise_min_snr_db"),
         (["--epochs=many"], "--epochs=many"),
         (["--epochs=0"], "--epochs=0: must be at least 1"),
@@ -87,6 +89,16 @@ def test_flagfile_variants(tmp_path, text):
 def test_flag_errors(words, message):
     with pytest.raises(se_tf.InputError, match=message):
         resolve(*words)
+
+
+@pytest.mark.parametrize("text", ["$SE_TF_UNSET", "${SE_TF_UNSET}", "$(pwd)"])
+def test_what_only_a_shell_could_fill_in_is_named(tmp_path, text):
+    (tmp_path / "a.flags").write_text(f'--epochs=2\n--checkpoint_dir "{text}/a" \\')
+    with pytest.raises(se_tf.InputError) as error:
+        resolve("--flagfile", tmp_path / "a.flags")
+    assert f"line 2: {text} has no value" in str(error.value)
+    (tmp_path / "a.flags").write_text(f"--checkpoint_dir '/{text} #a'")
+    assert resolve("--flagfile", tmp_path / "a.flags")["checkpoint_dir"].name == f"{text} #a"
 
 
 def test_a_flagfile_that_includes_itself(tmp_path):

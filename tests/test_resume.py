@@ -145,6 +145,24 @@ def test_fine_tuning_starts_from_the_trained_weights(small, unbroken, tmp_path, 
     weights, about = CheckpointFolder(tmp_path).read_weights()
     np.testing.assert_equal(weights, CheckpointFolder(unbroken).read_weights()[0])
     assert about["step"] == 1
+    assert "This run is complete" in run_here(capsys, "train", *flags).check().err
+    other = ["--load_checkpoint_dir", tmp_path / "other"]
+    assert f"began from {unbroken}" in run_here(capsys, "train", *flags, *other).refusal()
+
+
+def test_a_fine_tuned_run_in_the_default_folder_scores_itself(
+    small, unbroken, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    flags = ["--flagfile", small / "data.flags", "--load_checkpoint_dir", unbroken, *QUICK[2:]]
+    run_here(capsys, "train", *flags, "--max_steps=1", "--limit_test=1").check()
+    summary = json.loads((tmp_path / "se_tf/checkpoints/report/summary.json").read_text())
+    assert summary["step"] == 1
+
+
+def test_a_moved_run_takes_its_summaries_along(copy, capsys):
+    flags = ["--flagfile", copy / "flags.txt", "--checkpoint_dir", copy]
+    assert f"--logdir {copy}/summaries" in run_here(capsys, "train", *flags).check().out
 
 
 def test_damaged_newer_and_pickled_files_are_refused(copy):

@@ -1,5 +1,6 @@
 """Reads a command line and its flagfiles, as people write them, into `FLAGS`."""
 
+import difflib
 import logging
 import os
 import re
@@ -18,6 +19,7 @@ from se_tf.settings import SAMPLE_RATE_HZ
 log = logging.getLogger(__name__)
 
 _MAX_FLAGFILE_BYTES = 1 << 20
+_SHELL = re.compile(r"\$([A-Za-z_]\w*|[{(][^})]*[})]?)")  # A variable, or a command's output.
 # `python -u DeepSpeech.py` and the like, at the start of a command that was pasted whole.
 _COMMAND = re.compile(
     r"(\$ )?(\w+=\S* +)*(\S*python[\d.]*( +-u)?( +-m)? +\S+|[^-\s]\S*\.py|se-tf +\w+)(\s+|$)"
@@ -31,6 +33,9 @@ def parse(arguments: Sequence[str]) -> list[str]:
         stray = FLAGS(["se_tf", *_with_switch_values(kept)])[1:]
     except flags.Error as error:
         message = "; ".join(str(error).splitlines()).removeprefix("flag ").rstrip(".")
+        if isinstance(error, flags.UnrecognizedFlagError) and not message.endswith("?"):
+            close = difflib.get_close_matches(error.flagname, [*FLAGS, *deepspeech.ASR_ONLY], 1)
+            message += "".join(f". Did you mean: {name}?" for name in close)
         raise InputError(message + ("" if message.endswith("?") else ". See --help.")) from None
     if stray:
         raise InputError(
@@ -73,9 +78,17 @@ def read_flagfile(path: Path) -> list[str]:
     arguments = []
     for number, line in enumerate(lines, 1):
         try:
-            arguments += _words(line)
+            words = _words(line)
         except ValueError as error:
             raise InputError(f"{path}, line {number}: {error}. Check its quotes.") from None
+        for word in words if "'" not in line else ():
+            value = word.split("=", 1)[-1]
+            if not os.path.lexists(value) and (left := _SHELL.search(os.path.expandvars(value))):
+                raise InputError(
+                    f"{path}, line {number}: {left[0]} has no value here. Export it as a variable "
+                    "or write the value out; to keep the $, put the value in single quotes."
+                )
+        arguments += words
     return arguments
 
 
@@ -87,24 +100,26 @@ def _words(line: str) -> list[str]:
     if command := _COMMAND.match(line):
         line = line[command.end() :]
     line = re.sub(r"^(--?\w+)\s+=\s*", r"\1=", line.removesuffix("\\").strip())
-    plain = re.fullmatch(r"""(--?\w+=)\s*([^"'\s].*?)?(\s+#\s.*)?""", line)
+    plain = re.fullmatch(r"""(--?\w+=)\s*([^"'\s].*?)?(\s+#(?!\d).*)?""", line)
     if plain and not re.search(r"\s--[A-Za-z]|\\ ", plain[2] or ""):
         return [plain[1] + (plain[2] or "")]
-    lexer = shlex.shlex(re.sub(r"\s#\s[^\"']*$", "", line), posix=True)
+    lexer = shlex.shlex(re.sub(r"\s#(?!\d)[^\"']*$", "", line), posix=True)
     lexer.whitespace_split, lexer.commenters = True, ""
     return list(lexer)
 
 
 def _with_switch_values(arguments: list[str]) -> list[str]:
-    """Joins `--early_stop false`, which absl would read as true and a stray word."""
+    """Joins `--early_stop false`, which absl would read as true and a stray word.
+
+    It would also take the flag after a bare `--checkpoint_dir` for the folder's name.
+    """
     joined: list[str] = []
     for argument in arguments:
         name = joined[-1].removeprefix("--") if joined else ""
-        if (
-            name in FLAGS
-            and FLAGS[name].boolean
-            and argument.lower() in ("true", "false", "0", "1")
-        ):
+        is_bare = name in FLAGS and joined[-1].startswith("--")
+        if is_bare and not FLAGS[name].boolean and re.match(r"--[A-Za-z]", argument):
+            raise InputError(f"--{name} has no value. Write --{name}=VALUE, or remove it.")
+        if is_bare and FLAGS[name].boolean and argument.lower() in ("true", "false", "0", "1"):
             joined[-1] += f"={argument}"
         else:
             joined.append(argument)

@@ -4,14 +4,13 @@ import dataclasses
 import logging
 import math
 import shlex
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import platformdirs
 
 from se_tf import checkpoints, flags, models, settings
-from se_tf.cli import arguments
 from se_tf.corpus import listing, strata
 from se_tf.errors import InputError
 from se_tf.flags import FLAGS, GROUPS, NOISE, RANGES, TALKER
@@ -21,14 +20,20 @@ log = logging.getLogger(__name__)
 Settings = TypeVar("Settings")
 
 # Generation 1 of the PR multiplied amplitudes by 10^(v/10), so its values count double.
-_FIRST_GENERATION = {"first_audio_db": (-10.0, 0.0), "first_noise_db": (-50.0, -25.0)}
-_LIMITS = ("limit_audio_peak_dbfs", "limit_noise_peak_dbfs")
+FIRST_GENERATION = {"first_audio_db": (-10.0, 0.0), "first_noise_db": (-50.0, -25.0)}
+PEAK_LIMITS = ("limit_audio_peak_dbfs", "limit_noise_peak_dbfs")
+_FOLLOWING_FOLDERS = ("summary_dir", "report_dir")
 
 
 class Config:
-    """The flags' values. Making one checks all that can be checked without reading any data."""
+    """The flags' values. Making one checks all that can be checked without reading any data.
 
-    def __init__(self) -> None:
+    `of_trained_model` is for a command that only reads a model. `adopted` names the flags that came
+    from its run and not from the user.
+    """
+
+    def __init__(self, *, of_trained_model: bool = False, adopted: Collection[str] = ()) -> None:
+        self._adopted = adopted
         names = [name for group in GROUPS.values() for name in group]
         self.values: dict[str, Any] = {name: FLAGS[name].value for name in names}
         self.given = {name for name in names if FLAGS[name].present and self.values[name] != ""}
@@ -39,7 +44,7 @@ class Config:
                 self.values[name] = listing.absolute(self.values[name])
             elif name in flags.PATH_LISTS and name in self.given:
                 self.values[name] = ",".join(map(str, listing.split_paths(self.values[name])))
-        self._resolve_folders()
+        self._resolve_folders(of_trained_model)
         self.mix = self._resolve_mix()
         self.spec = models.spec(self["model"], self["model_size"] and self["model_size"].lower())
         self.batches = self._resolve_batches()
@@ -60,10 +65,12 @@ class Config:
         if name not in self.given:
             self.values[name] = value
 
-    def _resolve_folders(self) -> None:
-        self._default("checkpoint_dir", platformdirs.user_data_path("se_tf") / "checkpoints")
+    def _resolve_folders(self, of_trained_model: bool) -> None:
+        self._default("checkpoint_dir", trained_folder() if of_trained_model else _default_folder())
         self._default("summary_dir", self["checkpoint_dir"] / "summaries")
         self._default("report_dir", self["checkpoint_dir"] / "report")
+        if of_trained_model:
+            self.values["checkpoint_dir"] = trained_folder()
         if self["load_checkpoint_dir"] == self["checkpoint_dir"]:  # DeepSpeech's way to resume.
             self.values["load_checkpoint_dir"] = None
 
@@ -73,9 +80,9 @@ class Config:
             self._default(name, value)
         low, high = self[low_name], self[high_name]
         if low > high:
-            given = self._given(names)
-            # A bound that was asked for is never passed because of the other one's default.
-            ordered = (high, low) if len(given) == 2 else 2 * tuple(given.values())
+            given = self._given(name for name in names if name not in self._adopted)
+            # A bound that was asked for is never passed because of one that was not.
+            ordered = 2 * tuple(given.values()) if len(given) == 1 else (high, low)
             log.warning(
                 "--%s=%g is above --%s=%g; using %g..%g.", low_name, low, high_name, high, *ordered
             )
@@ -98,12 +105,12 @@ class Config:
         fields = {field: self[name] for field, name in flags.MIX_FIELDS.items()}
         remedy = "generation 1's gains measure no level or SNR. Keep one kind of flag."
         if self._replace(
-            _FIRST_GENERATION, ("snr_db", "audio_dbfs", "audio_gain_db", *_LIMITS), remedy
+            FIRST_GENERATION, ("snr_db", "audio_dbfs", "audio_gain_db", *PEAK_LIMITS), remedy
         ):
-            audio, noise = (self._range(*item) for item in _FIRST_GENERATION.items())
+            audio, noise = (self._range(*item) for item in FIRST_GENERATION.items())
             fields["audio_gain_db"] = (2 * audio[0], 2 * audio[1])
             fields["noise_gain_db"] = (2 * noise[0], 2 * noise[1])
-            fields |= dict.fromkeys(_LIMITS, math.inf)
+            fields |= dict.fromkeys(PEAK_LIMITS, math.inf)
         elif self._replace(["audio_gain_db"], ["audio_dbfs"], "both set the level. Keep one."):
             fields["audio_gain_db"] = self._range("audio_gain_db", (0.0, 0.0))
         for field in ("snr_db", "audio_dbfs", "n_noises", "talker_snr_db", "n_talkers", "clip_db"):
@@ -179,7 +186,7 @@ class Config:
 
     def trained_model(self) -> tuple[checkpoints.CheckpointFolder, models.ModelSpec]:
         """The folder to evaluate or enhance with, and its model with the sampler flags applied."""
-        folder = checkpoints.CheckpointFolder(trained_folder())
+        folder = checkpoints.CheckpointFolder(self["checkpoint_dir"])
         return folder, folder.read_spec().updated(self._given(GROUPS["Sampler"]))
 
     def record_batches(self, batch_size: int, groups: strata.Strata) -> None:
@@ -193,7 +200,9 @@ class Config:
     def as_flagfile(self, *groups: str) -> str:
         sections = []
         for group in groups:
-            lines = [_line(name, self[name]) for name in GROUPS[group] if self[name] is not None]
+            # Folders inside the run's own must move with it.
+            names = [n for n in GROUPS[group] if n in self.given or n not in _FOLLOWING_FOLDERS]
+            lines = [_line(name, self[name]) for name in names if self[name] is not None]
             sections += ["\n".join([f"# {group}", *lines, ""])] if lines else []
         return "\n".join(sections)
 
@@ -202,41 +211,18 @@ def _line(name: str, value: Any) -> str:
     if isinstance(value, bool):
         return f"--{name}" if value else f"--no{name}"
     text = str(value)
-    is_plain = not any(mark in text for mark in ("\\", " --", " # ")) and text == text.strip()
+    is_plain = not any(mark in text for mark in ("\\", " --", " #", "$")) and text == text.strip()
     return f"--{name}={text if is_plain else shlex.quote(text)}"
 
 
+def _default_folder() -> Path:
+    return platformdirs.user_data_path("se_tf") / "checkpoints"
+
+
 def trained_folder() -> Path:
-    named = FLAGS.checkpoint_dir or FLAGS.load_checkpoint_dir
-    return (
-        listing.absolute(named) if named else platformdirs.user_data_path("se_tf") / "checkpoints"
-    )
-
-
-def adopt_saved_flags() -> None:
-    """Takes the data and mixing flags of the trained run, for those that are not given now."""
-    path = trained_folder() / checkpoints.FLAGS_NAME
-    if not path.is_file():
-        return
-    wanted = {name for name in GROUPS["Data"] + GROUPS["Mixing"] if not FLAGS[name].present}
-    wanted -= {NOISE + "cache", TALKER + "cache", "audio_decoder"}  # Scoring needs none of them.
-    # Flags that only make sense together are taken together or not at all.
-    modes = [name for field in _FIRST_GENERATION for name in RANGES[field]]
-    levels = [*RANGES["snr_db"], *RANGES["audio_dbfs"], *RANGES["audio_gain_db"]]
-    levels += [flags.MIX_FIELDS[field] for field in _LIMITS]
-    speech = [f"{split}_files" for split in settings.SPLITS]
-    of_speech = speech + [
-        p.format(s) for s in settings.SPLITS for p in ("{}_noisy_dir", "limit_{}")
+    """The run's folder or, if that holds no model, the one that the run would start from."""
+    named = [
+        listing.absolute(text) for text in (FLAGS.checkpoint_dir, FLAGS.load_checkpoint_dir) if text
     ]
-    audio = [*RANGES["audio_dbfs"], *RANGES["audio_gain_db"]]
-    for triggers, dropped in (
-        (speech, of_speech),
-        (modes, levels),
-        (levels, modes),
-        (audio[:2], audio[2:]),
-        (audio[2:], audio[:2]),
-    ):
-        if any(FLAGS[name].present for name in triggers):
-            wanted -= set(dropped)
-    saved = arguments.read_flagfile(path)
-    arguments.parse([line for line in saved if line.partition("=")[0][2:] in wanted])
+    with_model = (path for path in named if checkpoints.CheckpointFolder(path).spec_path.exists())
+    return next(with_model, named[-1] if named else _default_folder())

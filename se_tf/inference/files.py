@@ -13,8 +13,13 @@ from se_tf.errors import InputError
 log = logging.getLogger(__name__)
 
 
-def pair_up(source: Path, target: Path) -> list[tuple[Path, Path]]:
-    """Returns each input with its output. A folder's tree is mirrored."""
+def pair_up(
+    source: Path, target: Path, *, into_folder: bool, overwrite: bool
+) -> list[tuple[Path, Path]]:
+    """Returns each input with its output. A folder's tree is mirrored.
+
+    Without `overwrite`, the only file that may be replaced is `target` itself.
+    """
     if source.is_dir():
         if target.is_file():
             raise InputError(
@@ -26,11 +31,16 @@ def pair_up(source: Path, target: Path) -> list[tuple[Path, Path]]:
         pairs = [(path, target / path.relative_to(source)) for path in found]
     else:
         audio.max_decoded_length(source)  # Refuses a bad file before the model loads.
-        is_folder = target.is_dir() or not target.suffix
+        is_folder = into_folder or target.is_dir() or not target.suffix
         pairs = [(source, target / source.name if is_folder else target)]
     for _, output in pairs:
         audio.container_for(output)
     atomic.protect_inputs((output for _, output in pairs), (path for path, _ in pairs))
+    if not overwrite and (taken := [o for _, o in pairs if o != target and o.exists()]):
+        raise InputError(
+            f"--output={target}: holds {len(taken)} of the files already, such as "
+            f"{taken[0].name}. Use a new folder, or --overwrite to replace them."
+        )
     return pairs
 
 

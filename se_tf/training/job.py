@@ -46,6 +46,7 @@ class Start:
     arrays: checkpoints.Arrays | None = None
     header: dict[str, Any] | None = None
     weights: checkpoints.Arrays | None = None
+    origin: str | None = None  # The folder whose weights the run began with, however long ago.
 
     def check_settings(self, run: RunSettings, fixed: dict[str, Any]) -> None:
         """Compares the settings that are given; it can be called before the data is loaded."""
@@ -74,7 +75,15 @@ def find_start(run: RunSettings, spec: models.ModelSpec) -> Start:
     if saved := folder.read_state():
         if run.load_train == "init":
             log.warning("--load_train=init never discards a run; use a new --checkpoint_dir.")
-        return Start(*saved)
+        origin = saved[1]["identity"].get("origin")
+        asked = run.load_checkpoint_dir if run.load_train != "init" else None
+        if asked and str(asked) != origin:
+            raise InputError(
+                f"--load_checkpoint_dir={asked}: {folder.path} holds a run that began from "
+                f"{origin or 'random weights'}. Use a new --checkpoint_dir, or drop this flag to "
+                "resume that run."
+            )
+        return Start(*saved, origin=origin)
     if folder.weights_path.exists():
         raise InputError(
             f"{folder.path}: holds a model but no training state, and training here would replace "
@@ -94,4 +103,4 @@ def find_start(run: RunSettings, spec: models.ModelSpec) -> Start:
             f"{source.path}: holds --model={found.name} --model_size={found.size}, not "
             f"{spec.name} {spec.size}. Leave those flags out to take the model from it."
         )
-    return Start(weights=source.read_weights(run.load_train)[0])
+    return Start(weights=source.read_weights(run.load_train)[0], origin=str(source.path))

@@ -30,7 +30,7 @@ class Trainer:
     def __init__(self, job: Job, start: Start, devices: Devices) -> None:
         self._job, self._devices, self._writes = job, devices, devices.place.is_chief
         self._folder = checkpoints.CheckpointFolder(job.run.checkpoint_dir)
-        self._identity = job.identity()
+        self._identity = job.identity() | {"origin": start.origin}
         self._train = Batches.for_training(
             job.train, job.mix, job.strata, job.batch_size, job.crop_seconds, job.seed
         )
