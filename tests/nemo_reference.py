@@ -35,9 +35,13 @@ def config(name, widths, blocks):
             "pad_time_to": 64,
             "pad_dimension_to": 0,
         },
-        "loss": {"_target_": AUDIO + "losses.MSELoss"},
     }
-    if name == "sb":
+    if name == "cr":
+        model["loss"] = {"_target_": AUDIO + "losses.MSELoss"}
+    else:
+        model["loss_encoded"] = {"_target_": AUDIO + "losses.MSELoss", "ndim": 4}
+        model["loss_time"] = {"_target_": AUDIO + "losses.MAELoss"}
+        model["loss_time_weight"] = 1e-3
         model["estimator_output"] = "data_prediction"
         model["noise_schedule"] = {
             "_target_": BRIDGE + "SBNoiseScheduleVE",

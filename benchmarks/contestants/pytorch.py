@@ -35,6 +35,7 @@ def _fastest(model: Any, work: Callable[[int], object], parts: list[int]) -> int
 
 def unet_step(corpus: Path, scratch: Path, name: str, size: str) -> Repeat:
     model = _build(name, size).train()
+    model.log = lambda *_: None  # There is no Lightning trainer to log to.
     adam = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
     clean = torch.from_numpy(contestants.random_audio(BATCH_SIZE))[:, None]
     noisy, lengths = clean + clean.flip(0), torch.full((BATCH_SIZE,), CROP_SAMPLES)
@@ -42,7 +43,7 @@ def unet_step(corpus: Path, scratch: Path, name: str, size: str) -> Repeat:
     def backward(count: int) -> None:
         x, y, length = clean[:count], noisy[:count], lengths[:count]
         if name == "sb":
-            loss = model._step(target_signal=x, input_signal=y, input_length=length)[0]
+            loss = model._step(target_signal=x, input_signal=y, input_length=length)
         else:
             estimate, _ = model(input_signal=y, input_length=length)
             loss = model.loss(estimate=estimate, target=x, input_length=length)
