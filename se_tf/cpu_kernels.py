@@ -8,6 +8,8 @@ import tensorflow as tf
 
 from se_tf.models.parts import kernels
 
+_MIN_PRODUCT_CHANNELS = 32
+
 
 class InsideXla(kernels.Kernels):
     """For a step that XLA compiles as a whole.
@@ -29,9 +31,7 @@ class AroundOneDnn(kernels.Kernels):
         if kernel.shape[0] == 1:
             product = tf.matmul(tf.reshape(x, (-1, kernel.shape[2])), kernel[0, 0])
             return tf.reshape(product, [*_sizes(x)[:3], kernel.shape[3]])
-        if x.shape[0] == 1:
-            return _convolve_one(x, tf.convert_to_tensor(kernel))  # It must read no variable.
-        return super().convolve(x, kernel)
+        return _convolve(x, tf.convert_to_tensor(kernel))  # It must read no variable.
 
     def fused(self, function: Callable[..., tf.Tensor], *tensors: tf.Tensor) -> tf.Tensor:
         if not all(tensor.shape.is_fully_defined() for tensor in tensors):
@@ -74,23 +74,37 @@ def _compiled(function: Callable[..., tf.Tensor]) -> tuple[Any, Any]:
 
 
 @tf.custom_gradient
-def _convolve_one(x: tf.Tensor, kernel: tf.Tensor) -> Any:
-    """Convolves a batch of one through oneDNN's backward operations alone.
-
-    Without AVX-512, its forward convolution of one example falls back to a reference loop that
-    takes 100 times as long. A transposed convolution with the mirrored kernel is the same sum.
-    """
-    mirrored = tf.transpose(kernel[::-1, ::-1], (0, 1, 3, 2))
-    output = tf.nn.conv2d_transpose(x, mirrored, [*_sizes(x)[:3], kernel.shape[3]], 1)
+def _convolve(x: tf.Tensor, kernel: tf.Tensor) -> Any:
+    if x.shape[0] == 1:
+        # Without AVX-512, oneDNN convolves one example in a reference loop that takes 100 times as
+        # long. A transposed convolution with the mirrored kernel is the same sum.
+        mirrored = tf.transpose(kernel[::-1, ::-1], (0, 1, 3, 2))
+        output = tf.nn.conv2d_transpose(x, mirrored, [*_sizes(x)[:3], kernel.shape[3]], 1)
+    else:
+        output = tf.nn.conv2d(x, kernel, 1, "SAME")
 
     def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        of_kernel = tf.raw_ops.Conv2DBackpropFilter(
-            input=x,
-            filter_sizes=kernel.shape,
-            out_backprop=upstream,
-            strides=[1] * 4,
-            padding="SAME",
-        )
-        return tf.nn.conv2d_transpose(upstream, kernel, _sizes(x), 1), of_kernel
+        of_input = tf.nn.conv2d_transpose(upstream, kernel, _sizes(x), 1)
+        return of_input, _kernel_gradient(x, upstream, kernel.shape)
 
     return tf.ensure_shape(output, [*x.shape[:3], kernel.shape[3]]), gradient
+
+
+def _kernel_gradient(x: tf.Tensor, upstream: tf.Tensor, shape: tf.TensorShape) -> tf.Tensor:
+    """One matrix product for each tap. On wide layers, oneDNN's own takes up to 3 times as long.
+
+    With both padded alike and flattened to [pixels, channels], a tap is a shift: a plain slice.
+    """
+    size, _, inputs, outputs = shape
+    if x.dtype != tf.float32 or max(inputs, outputs) < _MIN_PRODUCT_CHANNELS:
+        return tf.raw_ops.Conv2DBackpropFilter(
+            input=x, filter_sizes=shape, out_backprop=upstream, strides=[1] * 4, padding="SAME"
+        )
+    half, row = size // 2, _sizes(x)[2] + size - 1
+    x = tf.reshape(tf.pad(x, [[0, 0], [half, half], [half, half], [0, 0]]), (-1, inputs))
+    upstream = tf.pad(upstream, [[0, 0], [0, 2 * half], [0, 2 * half], [0, 0]])
+    pixels = _sizes(x)[0] - (size - 1) * (row + 1)
+    upstream = tf.reshape(upstream, (-1, outputs))[:pixels]
+    shifts = (down * row + right for down in range(size) for right in range(size))
+    taps = [tf.matmul(x[shift : shift + pixels], upstream, transpose_a=True) for shift in shifts]
+    return tf.reshape(tf.stack(taps), shape)

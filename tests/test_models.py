@@ -79,6 +79,27 @@ def test_the_cpu_kernels_give_the_plain_losses_and_gradients(batch_size):
             np.testing.assert_allclose(found, plain, atol=1e-3 * np.abs(plain).max() + 1e-5)
 
 
+@pytest.mark.parametrize("is_static", [True, False])
+@pytest.mark.parametrize("shape", [(1, 6, 5, 32, 8), (3, 4, 7, 5, 40), (2, 1, 1, 32, 32)])
+def test_the_cpu_convolution_has_tensorflows_gradients(shape, is_static):
+    rng, (*image, inputs, outputs) = np.random.default_rng(0), shape
+    x, kernel, upstream = (
+        tf.constant(rng.standard_normal(size, np.float32))
+        for size in ((*image, inputs), (3, 3, inputs, outputs), (*image, outputs))
+    )
+
+    def gradients(chosen, x):
+        with tf.GradientTape() as tape:
+            tape.watch([x, kernel])
+            output = chosen.convolve(x, kernel)
+        return tape.gradient(output, [x, kernel], upstream)
+
+    spec = tf.TensorSpec((*image[:2], image[2] if is_static else None, inputs))
+    ours = tf.function(lambda x: gradients(cpu_kernels.AroundOneDnn(), x), [spec], autograph=False)
+    for found, plain in zip(ours(x), gradients(kernels.Kernels(), x), strict=True):
+        np.testing.assert_allclose(found, plain, atol=1e-4)
+
+
 def test_one_example_meets_no_forward_convolution_op():
     graph = enhancer.Enhancer(golden_model("cr"))._run.get_concrete_function().graph
     types = {op.type for op in graph.get_operations()}
