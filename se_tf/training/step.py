@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -69,10 +68,11 @@ class Stepper:
         with self._strategy.scope():
             self.model = models.build(spec, seed=seed, precision=device_settings.precision)
             self.average = models.build(spec, seed=seed)
-            self._adam = keras.optimizers.Adam(
-                beta_1=settings.beta1, beta_2=settings.beta2, epsilon=settings.epsilon
-            )
-            self._adam.build(self.model.trainable_weights)
+            self._steps_taken = tf.Variable(0, dtype=tf.int64)
+            self._moments = [
+                [tf.Variable(tf.zeros(weight.shape)) for _ in "mv"]
+                for weight in self.model.trainable_weights
+            ]
         self._gradients = tf.function(self._gradients_of, jit_compile=self.xla, autograph=False)
         self._update = tf.function(self._update_weights, jit_compile=self.xla, autograph=False)
         audio = tf.TensorSpec((batch_size, crop_samples or None))
@@ -91,9 +91,7 @@ class Stepper:
     def _step_everywhere(self, batch: list[tf.Tensor], scalars: tf.Tensor) -> Any:
         results = self._strategy.run(self._step_on_replica, (batch, scalars))
         losses, norm = self._strategy.experimental_local_results(results)[0]
-        self._adam.iterations.assign_add(
-            tf.cast(tf.math.is_finite(norm), self._adam.iterations.dtype)
-        )
+        self._steps_taken.assign_add(tf.cast(tf.math.is_finite(norm), tf.int64))
         return losses, norm
 
     @tf.autograph.experimental.do_not_convert
@@ -146,23 +144,34 @@ class Stepper:
         learning_rate: tf.Tensor,
         decay: tf.Tensor,
     ) -> bool:
-        # `Adam.apply` would sum the gradients over the devices again, and clip before it does.
-        pairs = zip(self.model.trainable_weights, self.average.trainable_weights, strict=True)
-        for gradient, (weight, average) in zip(gradients, pairs, strict=True):
-            self._adam.update_step(gradient * scale, weight, learning_rate)
-            average.value.assign_sub((1 - decay) * (average.value - weight.value))
+        # Keras's `Adam.apply` would sum the gradients over the devices again. Its `update_step`
+        # spells out what this one op does, which doubles a U-Net's graph and slows every start.
+        settings, number = self._settings, tf.cast(self._steps_taken + 1, tf.float32)
+        shared = {
+            "lr": learning_rate,
+            "beta1": tf.constant(settings.beta1, tf.float32),
+            "beta2": tf.constant(settings.beta2, tf.float32),
+            "beta1_power": settings.beta1**number,
+            "beta2_power": settings.beta2**number,
+            "epsilon": tf.constant(settings.epsilon, tf.float32),
+        }
+        weights, averages = self.model.trainable_weights, self.average.trainable_weights
+        share = 1 - decay
+        for gradient, weight, average, (m, v) in zip(
+            gradients, weights, averages, self._moments, strict=True
+        ):
+            tf.raw_ops.ResourceApplyAdam(
+                var=weight.value.handle, m=m.handle, v=v.handle, grad=gradient * scale, **shared
+            )
+            average.value.assign_sub(share * (average.value - weight.value))
         return True
 
-    def _variables(self) -> dict[str, keras.Variable]:
-        named = {"adam/step": self._adam.iterations}
+    def _variables(self) -> dict[str, Any]:
+        named = {"adam/step": self._steps_taken}
         for prefix, model in (("weights/", self.model), (checkpoints.AVERAGE, self.average)):
             named |= {prefix + name: weight for name, weight in model.named_weights().items()}
-        for prefix, slots in (
-            ("adam/m/", self._adam._momentums),
-            ("adam/v/", self._adam._velocities),
-        ):
-            pairs = zip(self.model.trainable_weights, slots, strict=True)
-            named |= {prefix + weight.path: slot for weight, slot in pairs}
+        for weight, (m, v) in zip(self.model.trainable_weights, self._moments, strict=True):
+            named |= {f"adam/m/{weight.path}": m, f"adam/v/{weight.path}": v}
         return named
 
     def arrays(self) -> dict[str, np.ndarray]:
