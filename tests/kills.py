@@ -12,12 +12,12 @@ def saved_step(folder):
     return int(states[-1].stem[-10:]) if states else -1
 
 
-def wait_until(condition, process=None, seconds=120):
+def wait_until(condition, process=None, seconds=120, pause=0.02):
     deadline = time.monotonic() + seconds
     while not condition():
         assert process is None or process.poll() is None, helpers.finish(process).err
         assert time.monotonic() < deadline
-        time.sleep(0.0005)
+        time.sleep(pause)
 
 
 def kill_repeatedly(flags, folder, count, seed=0):
@@ -29,7 +29,7 @@ def kill_repeatedly(flags, folder, count, seed=0):
         try:
             wait_until(lambda target=target: saved_step(folder) >= target, process)
             if number % 2:
-                wait_until(lambda: any(folder.glob(".*partial")), process)
+                wait_until(lambda: any(folder.glob(".*partial")), process, pause=0.0005)
             else:
                 time.sleep(generator.uniform(0, 0.05))
         finally:

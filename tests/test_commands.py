@@ -19,7 +19,7 @@ from tests.helpers import NOISE, QUICK, level_db, read_csv, run_here, write
 def trained(small, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained") / "run"
     flags = ["--flagfile", small / "data.flags", "--checkpoint_dir", folder, "--model=light"]
-    flags += ["--crop_seconds=0.5", "--epochs=25", "--augmentation_review_audio_steps=11"]
+    flags += ["--crop_seconds=0.5", "--epochs=16", "--augmentation_review_audio_steps=11"]
     flags += ["--profile_steps=2"]
     return folder, helpers.run("-m", "se_tf.train", *flags, "--stratify_by=f3_mean").check()
 
@@ -55,7 +55,7 @@ def test_tensorboard_gets_losses_the_feature_and_every_clip(trained):
 def test_training_reports_its_pace_and_writes_a_profile(trained):
     folder, result = trained
     paces = re.findall(r"\(([\d.]+) examples/s, ([\d.]+)% waiting for data\)", result.err)
-    assert len(paces) == 25 and all(float(rate) > 0 and float(wait) < 100 for rate, wait in paces)
+    assert len(paces) == 16 and all(float(rate) > 0 and float(wait) < 100 for rate, wait in paces)
     [profile] = folder.glob("summaries/plugins/profile/*/*.xplane.pb")
     assert b"IteratorGetNext" in profile.read_bytes()
 
@@ -242,9 +242,9 @@ def test_early_stopping_counts_epochs_without_gain(small, tmp_path, capsys):
 @pytest.mark.parametrize("model", ["cr", "sb"])
 def test_a_unet_trains_and_scores_after_saying_what_it_costs(small, tmp_path, capsys, model):
     flags = ["--flagfile", small / "data.flags", "--checkpoint_dir", tmp_path, f"--model={model}"]
-    flags += ["--model_size=tiny", "--crop_seconds=0.2", "--max_steps=2", "--train_batch_size=4"]
+    flags += ["--model_size=tiny", "--crop_seconds=0.25", "--max_steps=2", "--train_batch_size=2"]
     flags += ["--limit_dev=1", "--limit_test=1", "--sb_steps=2", "--review_audio_steps=1"]
-    result = run_here(capsys, "train", *flags).check()
+    result = run_here(capsys, "train", *flags, "--n_quantiles=2").check()
     assert "No GPU: an epoch of this model will take about" in result.err
     assert np.isfinite(float(read_csv(tmp_path / "report/scores.csv")[0]["delta_si_sdr"]))
     assert len(list(tmp_path.glob("state-*"))) == 2

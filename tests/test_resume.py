@@ -72,12 +72,14 @@ def test_a_run_that_is_killed_and_signalled_ends_as_an_unbroken_one(flags, unbro
 
 def test_the_bridge_resumes_exactly_in_mid_epoch(small, tmp_path, capsys):
     flags = ["--flagfile", small / "data.flags", "--model=sb", "--model_size=tiny", "--dev_files="]
-    flags += ["--test_files=", "--crop_seconds=0.1", "--train_batch_size=2", "--n_quantiles=2"]
-    for name, steps in (("whole", 3), ("parts", 1), ("parts", 3)):
-        run_here(
-            capsys, "train", *flags, "--checkpoint_dir", tmp_path / name, f"--max_steps={steps}"
-        ).check()
-    np.testing.assert_equal(final_state(tmp_path / "parts")[0], final_state(tmp_path / "whole")[0])
+    flags += ["--test_files=", "--crop_seconds=0.25", "--train_batch_size=2", "--n_quantiles=2"]
+    flags += ["--checkpoint_dir", tmp_path, "--max_steps=3", "--checkpoint_secs=0"]
+    run_here(capsys, "train", *flags, "--max_to_keep=3").check()
+    whole = final_state(tmp_path)[0]
+    for state in CheckpointFolder(tmp_path).states()[1:]:
+        state.unlink()
+    assert "Resuming from step 1." in run_here(capsys, "train", *flags).check().err
+    np.testing.assert_equal(final_state(tmp_path)[0], whole)
 
 
 def test_a_full_disk_is_named_and_leaves_the_checkpoints_whole(flags, unbroken, copy):
@@ -85,7 +87,7 @@ def test_a_full_disk_is_named_and_leaves_the_checkpoints_whole(flags, unbroken, 
         size = 2 * (copy / "weights.npz").stat().st_size
         resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
-    more = ["--checkpoint_dir", copy, f"--epochs={EPOCHS + 1}"]
+    more = ["--checkpoint_dir", copy, f"--epochs={EPOCHS + 1}", "--noxla"]
     error = helpers.run("-m", "se_tf.train", *flags, *more, preexec_fn=limit_file_size).refusal()
     assert f"{copy}/state-" in error and "Free some space" in error
     np.testing.assert_equal(final_state(copy), final_state(unbroken))

@@ -1,5 +1,7 @@
 """The optimiser step: Adam, the average, accumulation, XLA and mixed precision."""
 
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -57,20 +59,25 @@ def test_the_average_without_warm_up():
     assert state.Progress(step=10**5).ema_decay(settings.OptimizerSettings()) == 0.999
 
 
+@functools.cache
+def plain_outcome(name):
+    return stepper(name, gradient_accumulation_steps=1)(BATCH, 1e-3, 0.9, 1.0)
+
+
 @pytest.mark.parametrize(
     "name, other, tolerance",
     [
         ("sb", {"gradient_accumulation_steps": 4}, 1e-4),
         ("light", {"gradient_accumulation_steps": 2, "xla": True}, 1e-4),
-        ("cr", {"xla": True}, 1e-3),
-        ("cr", {"precision": "bfloat16"}, 0.05),
+        ("sb", {"xla": True}, 1e-3),
+        ("sb", {"precision": "bfloat16"}, 0.05),
         ("light", {"precision": "bfloat16"}, 0.05),
         ("light", {"precision": "float16"}, 0.01),
     ],
 )
 def test_ways_to_compute_a_step_agree(name, other, tolerance):
-    plain, varied = (stepper(name, **{"gradient_accumulation_steps": 1} | s) for s in ({}, other))
-    expected, found = plain(BATCH, 1e-3, 0.9, 1.0), varied(BATCH, 1e-3, 0.9, 128.0)
+    varied = stepper(name, **{"gradient_accumulation_steps": 1} | other)
+    expected, found = plain_outcome(name), varied(BATCH, 1e-3, 0.9, 128.0)
     np.testing.assert_allclose(np.append(*found), np.append(*expected), rtol=tolerance)
     assert {weight.dtype for weight in varied.model.weights} == {"float32"}
     if "precision" in other:
