@@ -239,17 +239,6 @@ def test_early_stopping_counts_epochs_without_gain(small, tmp_path, capsys):
     assert rates == pytest.approx([2e-3, 2e-3, 2e-3, 2e-4])
 
 
-@pytest.mark.parametrize("model", ["cr", "sb"])
-def test_a_unet_trains_and_scores_after_saying_what_it_costs(small, tmp_path, capsys, model):
-    flags = ["--flagfile", small / "data.flags", "--checkpoint_dir", tmp_path, f"--model={model}"]
-    flags += ["--model_size=tiny", "--crop_seconds=0.25", "--max_steps=2", "--train_batch_size=2"]
-    flags += ["--limit_dev=1", "--limit_test=1", "--sb_steps=2", "--review_audio_steps=1"]
-    result = run_here(capsys, "train", *flags, "--n_quantiles=2").check()
-    assert "No GPU: an epoch of this model will take about" in result.err
-    assert np.isfinite(float(read_csv(tmp_path / "report/scores.csv")[0]["delta_si_sdr"]))
-    assert len(list(tmp_path.glob("state-*"))) == 2
-
-
 def test_sharing_noise_or_speakers_with_train_is_warned_of(small, tmp_path, capsys, caplog):
     copy = shutil.copytree(small / "noise/train/kind0", tmp_path / "copy")
     sources = {

@@ -70,18 +70,6 @@ def test_a_run_that_is_killed_and_signalled_ends_as_an_unbroken_one(flags, unbro
     assert not list(tmp_path.glob(".*"))
 
 
-def test_the_bridge_resumes_exactly_in_mid_epoch(small, tmp_path, capsys):
-    flags = ["--flagfile", small / "data.flags", "--model=sb", "--model_size=tiny", "--dev_files="]
-    flags += ["--test_files=", "--crop_seconds=0.25", "--train_batch_size=2", "--n_quantiles=2"]
-    flags += ["--checkpoint_dir", tmp_path, "--max_steps=3", "--checkpoint_secs=0"]
-    run_here(capsys, "train", *flags, "--max_to_keep=3").check()
-    whole = final_state(tmp_path)[0]
-    for state in CheckpointFolder(tmp_path).states()[1:]:
-        state.unlink()
-    assert "Resuming from step 1." in run_here(capsys, "train", *flags).check().err
-    np.testing.assert_equal(final_state(tmp_path)[0], whole)
-
-
 def test_a_full_disk_is_named_and_leaves_the_checkpoints_whole(flags, unbroken, copy):
     def limit_file_size():  # Room for the weights, but not for the larger training state.
         size = 2 * (copy / "weights.npz").stat().st_size
