@@ -10,6 +10,8 @@ from se_tf.checkpoints import CheckpointFolder
 from tests import helpers, kills
 from tests.helpers import QUICK, read_csv
 
+pytestmark = pytest.mark.distributed
+
 
 @pytest.fixture(scope="module")
 def flags(small):
