@@ -191,7 +191,8 @@ def test_ready_made_pairs_are_cropped_together_and_stratified(small, tmp_path):
     first, second = sorted((tmp_path / "speech").iterdir())[:2]
     first.unlink()
     write(second, hiss(0, 999))
-    with pytest.raises(se_tf.InputError, match=r"(?s)no noisy file of its own name.*999 samples"):
+    both = r"(?s)no noisy file of its own name.*999 samples, but"
+    with pytest.raises(se_tf.InputError, match=both):
         load_split(speech=small / "train.csv", noisy=tmp_path)
 
 

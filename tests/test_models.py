@@ -63,12 +63,14 @@ def test_group_norm_equals_keras():
     np.testing.assert_allclose(ncsnpp.NormAndActivation("norm", 16)(x, shift), expected, atol=1e-4)
 
 
-def test_the_cpu_kernels_give_the_plain_losses_and_gradients():
+@pytest.mark.parametrize("batch_size", [1, 2])
+def test_the_cpu_kernels_give_the_plain_losses_and_gradients(batch_size):
     model = golden_model("sb")
+    batch = [tf.concat([x] * batch_size, 0) for x in (Y, S, LENGTH, SEED)]
 
     def outcome():
         with tf.GradientTape() as tape:
-            losses = model.example_losses(Y, S, LENGTH, SEED)
+            losses = model.example_losses(*batch)
         return [losses, *tape.gradient(losses, [w.value for w in model.trainable_weights])]
 
     expected = outcome()

@@ -69,7 +69,8 @@ def plain_outcome(name):
     [
         ("sb", {"gradient_accumulation_steps": 4}, 1e-4),
         ("light", {"gradient_accumulation_steps": 2, "xla": True}, 1e-4),
-        ("sb", {"precision": "bfloat16", "xla": True}, 0.05),
+        ("cr", {"xla": True}, 1e-3),
+        ("cr", {"precision": "bfloat16"}, 0.05),
         ("light", {"precision": "bfloat16"}, 0.05),
         ("light", {"precision": "float16"}, 0.01),
     ],
