@@ -3,6 +3,7 @@
 import itertools
 import json
 import logging
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from se_tf.errors import InputError
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+PLACEBO = "placebo"  # A random number, which says nothing about the utterance.
 _SCHEMA = """CREATE TABLE IF NOT EXISTS features (
     checksum INTEGER, settings TEXT, name TEXT, value REAL,
     PRIMARY KEY (settings, name, checksum)) WITHOUT ROWID"""
@@ -29,8 +31,11 @@ def cache_path() -> Path:
     return platformdirs.user_cache_path("se_tf") / "features.sqlite"
 
 
-def values_of(speech: Recordings, name: str) -> np.ndarray:
-    """Returns float64 [utterances], NaN where there is no value. A column wins over Praat."""
+def values_of(speech: Recordings, name: str, seed: int = 0) -> np.ndarray:
+    """Returns float64 [utterances], NaN where there is no value. A column wins over Praat.
+
+    `seed` fixes the placebo's values.
+    """
     name = tables.column_name(name)
     having = [name in entry.columns for entry in speech.entries]
     if all(having):
@@ -39,8 +44,11 @@ def values_of(speech: Recordings, name: str) -> np.ndarray:
         return _column(speech.entries, name)
     if name in praat.FEATURES:
         return _praat_values(speech, name)
+    if name == PLACEBO:
+        key = [zlib.crc32(PLACEBO.encode()), seed % 2**64]
+        return np.random.Generator(np.random.PCG64(key)).random(len(speech))
     lacking = speech.entries[having.index(False)]
-    choices = ", ".join([*praat.FEATURES, "none", *filter(None, lacking.columns)])
+    choices = ", ".join([*praat.FEATURES, PLACEBO, "none", *filter(None, lacking.columns)])
     raise InputError(f"--stratify_by={name}: {lacking.source} has no such column. Use: {choices}.")
 
 

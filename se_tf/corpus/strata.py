@@ -106,7 +106,7 @@ def arrange(speech: Recordings, settings: BatchSettings) -> tuple[int, Strata]:
     if batch_size % n_quantiles and not _is_requested(settings):
         obstacle = f"{n_quantiles} quantiles do not divide a batch of {batch_size}"
     else:
-        values = features.values_of(speech, feature)
+        values = features.values_of(speech, feature, settings.seed)
         without_value = int(np.isnan(values).sum())
         if rows - without_value < n_quantiles and not _is_requested(settings):
             obstacle = f"only {rows - without_value} utterance(s) have a value of {feature}"
