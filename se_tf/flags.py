@@ -7,6 +7,7 @@ from typing import Any
 from absl import flags
 
 from se_tf import models, settings
+from se_tf.corpus import praat
 from se_tf.settings import SPLITS
 
 FLAGS = flags.FLAGS
@@ -50,8 +51,12 @@ def _choice(name: str, default: str | None, values: Any, text: str) -> None:
     _define(flags.DEFINE_enum, name, default, list(values), text, case_sensitive=False)
 
 
-def _path(name: str, text: str, *, several: bool = False) -> None:
+def _string(name: str, text: str) -> None:
     _define(flags.DEFINE_string, name, None, text)
+
+
+def _path(name: str, text: str, *, several: bool = False) -> None:
+    _string(name, text)
     (PATH_LISTS if several else PATHS).add(name)
 
 
@@ -143,9 +148,15 @@ _define(
     flags.DEFINE_string,
     "stratify_by",
     settings.DEFAULT_FEATURE,
-    "f3_mean, f0_std, any numeric CSV column, or none for random batches.",
+    f"{', '.join(praat.FEATURES)}, placebo, a CSV column of numbers or labels, several of them "
+    "as f3_mean+sex, or none for random batches.",
 )
 _number("n_quantiles", settings.DEFAULT_QUANTILES, "Groups that share each batch equally.", 1)
+_string("quantile_shares", "Unequal shares of the groups, as 3,2,2,1, or equal. Rows then repeat.")
+_number("curriculum_epochs", None, "Epochs from the next three flags to the usual values.", 1)
+_string("curriculum_shares", "The groups' shares in the first epoch, as 4,2,1,1.")
+_number("curriculum_min_snr_db", None, "Lowest SNR of each noise in the first epoch.", -_DB, _DB)
+_number("curriculum_max_snr_db", None, "Highest SNR of each noise in the first epoch.", -_DB, _DB)
 _number(
     "crop_seconds",
     settings.BatchSettings.crop_seconds,

@@ -34,7 +34,13 @@ def main() -> None:
     if arranged:
         size, groups = arranged
         batches = Batches.for_training(
-            split, config.mix, groups, size, crop_seconds, config.batches.seed
+            split,
+            config.mix,
+            groups,
+            size,
+            crop_seconds,
+            config.batches.seed,
+            config.batches.schedule,
         )
     else:
         batches = Batches.for_evaluation(split, config.mix, config["evaluation_seed"])

@@ -67,6 +67,7 @@ def _train(config: Config, place: cluster.Place) -> splits.Corpus:
         batch_size=batch_size,
         crop_seconds=config.batches.crop_seconds,
         seed=config.batches.seed,
+        schedule=config.batches.schedule,
         evaluation_seed=config["evaluation_seed"],
         mix=config.mix,
         optimizer=config.section(settings.OptimizerSettings),

@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+from scipy import signal
 
 import se_tf
 from se_tf import settings, workers
@@ -20,9 +21,27 @@ def test_golden_features(scale):
     assert values["f3_mean"] == pytest.approx(2412.8, abs=2)
 
 
+def test_a_synthetic_vowel_has_the_features_that_it_was_made_with():
+    vowel = (np.arange(16000) % 128 == 0).astype(float)  # 125 Hz.
+    vowel = signal.lfilter([1], [1, -0.95], vowel - vowel.mean())
+    for hz in (500, 1500, 2500, 3500, 4500):
+        radius = np.exp(-np.pi * 60 / 16000)
+        vowel = signal.lfilter(
+            [1], [1, -2 * radius * np.cos(2 * np.pi * hz / 16000), radius**2], vowel
+        )
+    vowel *= 0.02 / vowel.std()  # 60 dB above Praat's 20 µPa.
+    values = praat.measure(vowel, praat.FEATURES)
+    expected = {"f0_mean": 125, "f1_mean": 500, "f2_mean": 1500, "f3_mean": 2500}
+    assert {name: values[name] for name in expected} == pytest.approx(expected, rel=0.03)
+    assert values["loudness"] == pytest.approx(60, abs=0.1)
+    breathy = praat.measure(vowel + hiss(0, 16000, 0.002), ["harmonicity"])
+    assert breathy["harmonicity"] == pytest.approx(20, abs=1) and values["harmonicity"] > 30
+    assert not np.isnan(praat.measure(vowel[:1300], praat.FEATURES)["f0_mean"])
+
+
 @pytest.mark.parametrize("samples", [CLEAN[:639], CLEAN[:640], hiss(0, 16000), np.zeros(16000)])
 def test_short_or_unvoiced_audio_has_no_value(samples):
-    assert np.isnan(list(praat.measure(samples).values())).all()
+    assert np.isnan(list(praat.measure(samples, praat.FEATURES).values())).all()
 
 
 def test_features_are_cached_until_the_file_changes(tmp_path, monkeypatch):
@@ -93,8 +112,10 @@ def test_leftover_rows_change_between_epochs():
         (34, {"stratify_by": "score", "batch_size": 6}, "does not divide"),
         (6, {"batch_size": 8}, "more than the 6"),
         (3, {"stratify_by": "score"}, "too few for 4 quantiles"),
-        (34, {"stratify_by": "loudness"}, "no such column"),
-        (34, {"stratify_by": "sex"}, "line 2: sex 'F' is not a number"),
+        (34, {"stratify_by": "jitter"}, "no such column"),
+        (34, {"stratify_by": "sex", "batch_size": 7}, (7, 3)),
+        (34, {"stratify_by": "score+score"}, "name each feature once"),
+        (34, {"stratify_by": "sex+score"}, "in sex '' have a value of score, too few"),
     ],
 )
 def test_defaults_give_way_and_requests_do_not(small, rows, asked, expected):
@@ -107,4 +128,4 @@ def test_defaults_give_way_and_requests_do_not(small, rows, asked, expected):
             strata.arrange(speech, request)
     else:
         batch_size, groups = strata.arrange(speech, request)
-        assert (batch_size, groups.n_quantiles) == expected
+        assert (batch_size, groups.n_groups) == expected

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import math
+import re
 import shlex
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -130,9 +131,49 @@ class Config:
             n_quantiles=given.get("n_quantiles"),
             crop_seconds=self["crop_seconds"],
             seed=self["random_seed"],
+            schedule=self._resolve_schedule(),
         )
         strata.check_request(batches)
         return batches
+
+    def _resolve_schedule(self) -> settings.Schedule:
+        bounds = ("curriculum_min_snr_db", "curriculum_max_snr_db")
+        starts = self._given(["curriculum_shares", *bounds])
+        if starts and not self["curriculum_epochs"]:
+            raise InputError(f"--{min(starts)} needs --curriculum_epochs. Say how long it lasts.")
+        if self["curriculum_epochs"] and not starts:
+            raise InputError(
+                "--curriculum_epochs changes nothing alone. Add --curriculum_shares or "
+                f"--{bounds[0]}."
+            )
+        snr_db = None
+        if self._given(bounds):
+            snr_db = low, high = tuple(map(starts.get, bounds, self.mix.snr_db))
+            if self.mix.noise_gain_db:
+                raise InputError("Generation 1's gains set no SNR. Drop the curriculum's, or them.")
+            if low > high:  # type: ignore[operator]
+                raise InputError(
+                    f"--{bounds[0]}={low:g} is above --{bounds[1]}={high:g}. Give both, in order."
+                )
+        return settings.Schedule(
+            shares=self._shares("quantile_shares"),
+            first_shares=self._shares("curriculum_shares"),
+            first_snr_db=snr_db,  # type: ignore[arg-type]
+            epochs=self["curriculum_epochs"] or 0,
+        )
+
+    def _shares(self, name: str) -> tuple[float, ...]:
+        if (text := self[name]) is None or text.lower() == "equal":
+            return (1.0,) if text else ()
+        try:
+            shares = tuple(float(word) for word in re.findall(r"[^\s,;:]+", text))
+        except ValueError:
+            shares = ()
+        if len(shares) < 2 or not (min(shares) >= 0 and 0 < sum(shares) < math.inf):
+            raise InputError(
+                f"--{name}={text}: give each group a number of 0 or more, as 4,2,1,1, or equal."
+            )
+        return shares
 
     def _resolve_load(self) -> settings.LoadSettings:
         caches = self._given([NOISE + "cache", TALKER + "cache"])
@@ -192,7 +233,9 @@ class Config:
     def record_batches(self, batch_size: int, groups: strata.Strata) -> None:
         """Notes what the data made of the batch flags."""
         self.values["train_batch_size"] = batch_size
-        self.values |= {"stratify_by": groups.feature, "n_quantiles": groups.n_quantiles}
+        self.values["stratify_by"] = groups.name
+        if not groups.categories:
+            self.values["n_quantiles"] = groups.n_groups
 
     def by_flag(self, *groups: str) -> dict[str, Any]:
         return {f"--{name}": self[name] for group in groups for name in GROUPS[group]}

@@ -36,7 +36,9 @@ class Entry:
 
     @property
     def folder(self) -> str:
-        """The folder that holds the file; for noise, its kind."""
+        """A noise's kind: the CSV's `kind`, or else the folder that holds the file."""
+        if kind := self.columns.get("kind"):
+            return kind
         if self.line or self.path.parent in (self.source, self.source.parent):
             return self.path.parent.name
         return self.path.parent.relative_to(self.source).as_posix()

@@ -109,6 +109,18 @@ def _holds_rows(row: dict[str, str], separator: str) -> bool:
     return bool(suffix) and any(suffix + separator in line + separator for line in later_lines)
 
 
+def holds_labels(cells: Sequence[str]) -> bool:
+    """Whether a column is text. If any cell starts as a number does, the rest are mistakes."""
+    filled = set(parse_labels(cells)) - {""}
+    return bool(filled) and not any(re.match(r"[-+−.,]?\d", cell) for cell in filled)
+
+
+def parse_labels(cells: Sequence[str]) -> list[str]:
+    """`F` and `f` are one label, spelt as it first comes. A cell without a value is empty."""
+    spellings = dict.fromkeys(_NO_VALUE - {"none"}, "")
+    return [spellings.setdefault(" ".join(cell.casefold().split()), cell) for cell in cells]
+
+
 def parse_numbers(cells: Sequence[str], places: Sequence[str], column: str) -> list[float]:
     """Reads one file's column, with decimal points or decimal commas; NaN stands for no value.
 

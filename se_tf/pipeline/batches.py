@@ -15,7 +15,7 @@ from se_tf.pipeline import effects, mixer, sampler
 from se_tf.pipeline.draws import Draws
 from se_tf.pipeline.plan import Plan, Planner
 from se_tf.pipeline.windows import Rows, Windows
-from se_tf.settings import SAMPLE_RATE_HZ, SPLITS, UNTOUCHED, MixSettings
+from se_tf.settings import SAMPLE_RATE_HZ, SPLITS, STEADY, UNTOUCHED, MixSettings, Schedule
 
 Batch = dict[str, Any]
 Keys = tuple[str, ...] | None  # The parts of a batch to compute; None is all of them.
@@ -36,11 +36,12 @@ class Batches:
         batch_size: int,
         crop_samples: int,
         seed: int,
+        schedule: Schedule = STEADY,
     ) -> None:
         self.split, self.batch_size, self.crop_samples = split, batch_size, crop_samples
         self.strata = groups or strata.unstratified(len(split.speech))
         self.steps_per_epoch = len(split.speech) // batch_size
-        self._is_fixed, self._seed = groups is None, seed
+        self._is_fixed, self._seed, self._schedule = groups is None, seed, schedule
         if not split.is_mixed:
             levels = ("audio_gain_db", "limit_audio_peak_dbfs")
             mix = dataclasses.replace(mix, **{name: getattr(UNTOUCHED, name) for name in levels})
@@ -56,7 +57,7 @@ class Batches:
             self._by_row = {
                 "power": tf.constant(self._windows["speech"].powers),
                 "peak_power": tf.constant(split.speech.peak_powers),
-                "quantile": tf.constant(self.strata.groups),
+                "quantile": tf.constant(self.strata.cells),
                 "wav_filename": tf.constant([os.fsencode(entry.path) for entry in entries]),
                 "transcript": tf.constant([e.columns.get("transcript", "") for e in entries]),
             }
@@ -71,8 +72,10 @@ class Batches:
         batch_size: int,
         crop_seconds: float,
         seed: int,
+        schedule: Schedule = STEADY,
     ) -> "Batches":
-        return cls(split, mix, groups, batch_size, round(crop_seconds * SAMPLE_RATE_HZ), seed)
+        crop_samples = round(crop_seconds * SAMPLE_RATE_HZ)
+        return cls(split, mix, groups, batch_size, crop_samples, seed, schedule)
 
     @classmethod
     def for_evaluation(cls, split: Split, mix: MixSettings, seed: int) -> "Batches":
@@ -81,19 +84,20 @@ class Batches:
         return cls(split, mix, None, 1, 0, seed)
 
     def plan(self, epoch: int) -> tuple[np.ndarray, Plan]:
-        """Returns the rows as [turns, quantiles], and everything else that is drawn."""
+        """Returns the rows in the order of use, and everything else that is drawn."""
         if self._is_fixed:
             draws = Draws(self._seed, SPLITS.index(self.split.name))
-            queues = np.arange(len(self.split.speech), dtype=np.int64)[:, None]
+            rows = np.arange(len(self.split.speech), dtype=np.int64)
         else:
             draws = Draws(self._seed, epoch)
-            queues = sampler.shuffled_queues(self.strata, self.batch_size, draws)
-        return queues, self._planner.plan(queues.ravel(), draws)
+            rows = sampler.epoch_rows(self.strata, self.batch_size, draws, self._schedule)
+        snr_db = self._schedule.snr_db_in(epoch, self._mix.snr_db)
+        return rows, self._planner.plan(rows, draws, snr_db)
 
     def _batched_plan(self, epoch: int, first_batch: int) -> tuple[np.ndarray, Plan]:
-        queues, plan = self.plan(epoch)
+        rows, plan = self.plan(epoch)
         return (
-            queues[first_batch * self.batch_size // self.strata.n_quantiles :],
+            rows[first_batch * self.batch_size :],
             tf.nest.map_structure(
                 lambda x: x.reshape(-1, self.batch_size, *x.shape[1:])[first_batch:], plan
             ),
@@ -161,9 +165,9 @@ class Batches:
     def _build(self, plans: tf.data.Dataset, keys: Keys) -> tf.data.Dataset:
         slices = tf.data.Dataset.from_tensor_slices
 
-        def speech(queues: tf.Tensor, plan: Plan) -> tf.data.Dataset:
-            rows = sampler.round_robin(queues, self.batch_size)
-            return tf.data.Dataset.zip((rows, slices(plan["speech"])))
+        def speech(rows: tf.Tensor, plan: Plan) -> tf.data.Dataset:
+            batches = sampler.round_robin(rows, self.strata, self.batch_size)
+            return tf.data.Dataset.zip((batches, slices(plan["speech"])))
 
         def source(kind: str) -> tf.data.Dataset:
             windows = _plain(lambda _, p: slices((p["sources"][kind], p["speech"]["length"])))

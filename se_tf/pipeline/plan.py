@@ -34,7 +34,8 @@ class Planner:
             pool = TalkerPool(split.talkers, split.speech, mix.draw_by)
             self.sources["talker"] = pool, mix.n_talkers, mix.talker_snr_db
 
-    def plan(self, rows: np.ndarray, draws: Draws) -> Plan:
+    def plan(self, rows: np.ndarray, draws: Draws, snr_db: Range | None = None) -> Plan:
+        """`snr_db` stands in for the noise's usual range."""
         mix, count = self._mix, len(rows)
         whole = self._utterance_lengths[rows]
         lengths = np.minimum(whole, self._crop_samples) if self._crop_samples else whole
@@ -56,15 +57,24 @@ class Planner:
             clipped = degraded & draws.chance("clipped", mix.clip_probability, count)
             speech["clip_db"] = clipped * draws.uniform("clip depth", mix.clip_db, count)
         sources = {
-            kind: self._sources(kind, draws, rows, lengths, degraded) for kind in self.sources
+            kind: self._sources(kind, draws, rows, lengths, degraded, snr_db)
+            for kind in self.sources
         }
         return {"speech": speech, "sources": sources}
 
     def _sources(
-        self, kind: str, draws: Draws, rows: np.ndarray, lengths: np.ndarray, degraded: np.ndarray
+        self,
+        kind: str,
+        draws: Draws,
+        rows: np.ndarray,
+        lengths: np.ndarray,
+        degraded: np.ndarray,
+        snr_db: Range | None,
     ) -> Plan:
         """Arrays of [positions, slots]; a slot that is not used has length 0."""
         pool, (fewest, slots), level_range = self.sources[kind]
+        if snr_db and kind == "noise":
+            level_range = snr_db
         slots, count = int(slots), len(rows)
         used = degraded * (fewest + draws.below(f"{kind} count", slots - fewest + 1, count))
         files = pool.files(draws, rows, slots)

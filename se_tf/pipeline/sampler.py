@@ -7,29 +7,56 @@ import tensorflow as tf
 
 from se_tf.corpus import strata
 from se_tf.pipeline.draws import Draws
-from se_tf.settings import DEFAULT_BATCH_SIZE, DEFAULT_QUANTILES, BatchSettings
+from se_tf.settings import DEFAULT_BATCH_SIZE, DEFAULT_QUANTILES, STEADY, BatchSettings, Schedule
 
 
-def shuffled_queues(groups: strata.Strata, batch_size: int, draws: Draws) -> np.ndarray:
-    """Returns an epoch's rows as int64 [turns, quantiles]; flattened, that is the order of use.
+def epoch_rows(
+    groups: strata.Strata, batch_size: int, draws: Draws, schedule: Schedule = STEADY
+) -> np.ndarray:
+    """Returns an epoch's rows, int64, in the order of use. Rows that fill no batch sit it out."""
+    count = len(groups.groups)
+    places = np.argsort(draws.shuffled("order", count, count))  # Each row's, in the shuffle.
+    order = np.empty(count // batch_size * batch_size, np.int64)
 
-    Rows that fill no batch sit the epoch out.
+    def fill(
+        positions: np.ndarray, rows: np.ndarray, split: strata.Strata, shares: list[float] | None
+    ) -> None:
+        turns = _turns(split, len(positions), shares, first=positions[0])
+        for group in np.unique(turns):
+            own = positions[turns == group], rows[split.groups == group]
+            if split.inner:
+                fill(*own, split.inner[group], None)
+            else:  # A cell that runs out starts again, so a row returns only after all the others.
+                order[own[0]] = np.resize(own[1][np.argsort(places[own[1]])], len(own[0]))
+
+    shares = schedule.shares_in(draws.epoch, np.bincount(groups.groups).tolist())
+    fill(np.arange(len(order)), np.arange(count), groups, shares)
+    return order
+
+
+def _turns(split: strata.Strata, count: int, shares: list[float] | None, first: int) -> np.ndarray:
+    """Whose turn it is, `count` times. A group's turn k is due at (k + 1/2) / its share.
+
+    Equal shares make that a round-robin from the group `first`. As each cell of an outer feature
+    starts one further on, a batch covers the inner feature's quantiles too.
     """
-    rows = draws.shuffled("order", len(groups.groups), len(groups.groups))
-    turns = len(rows) // batch_size * batch_size // groups.n_quantiles
-    queues = [rows[groups.groups[rows] == j][:turns] for j in range(groups.n_quantiles)]
-    return np.stack(queues, axis=1)
+    sizes = np.bincount(split.groups)
+    weights = np.array(shares or (sizes if split.categories else np.ones(len(sizes))), np.float64)
+    most = sizes
+    if shares or count > sizes.sum():
+        most = (weights > 0) * np.ceil(weights / weights.sum() * count).astype(np.int64)
+    groups = np.repeat(np.arange(len(sizes)), most)
+    due = (np.concatenate([np.arange(turns) for turns in most]) + 0.5) / weights[groups]
+    return groups[np.lexsort(((groups - first) % len(sizes), due))[:count]]
 
 
-def round_robin(queues: tf.Tensor, batch_size: int) -> tf.data.Dataset:
-    """Turns `shuffled_queues` into batches of row numbers."""
-    datasets = [tf.data.Dataset.from_tensor_slices(queue) for queue in tf.unstack(queues, axis=1)]
-    turns = tf.shape(queues, tf.int64)[0]
-    choices = tf.data.Dataset.from_tensor_slices(
-        tf.tile(tf.range(len(datasets), dtype=tf.int64), [turns])
-    )
-    rows = tf.data.Dataset.choose_from_datasets(datasets, choices)
-    return rows.batch(batch_size, drop_remainder=True)
+def round_robin(rows: tf.Tensor, groups: strata.Strata, batch_size: int) -> tf.data.Dataset:
+    """Makes each cell's queue of `epoch_rows` a dataset, and draws batches from those in turn."""
+    turns = tf.gather(groups.cells, rows)
+    queues = tf.dynamic_partition(rows, tf.cast(turns, tf.int32), groups.n_cells)
+    slices = tf.data.Dataset.from_tensor_slices
+    chosen = tf.data.Dataset.choose_from_datasets(list(map(slices, queues)), slices(turns))
+    return chosen.batch(batch_size, drop_remainder=True)
 
 
 class StratifiedSampler:
@@ -55,6 +82,6 @@ class StratifiedSampler:
 
     def epoch(self, number: int) -> tf.data.Dataset:
         """Yields int64 [batch_size]. No row comes twice, and each epoch has its own order."""
-        queues = shuffled_queues(self._strata, self._batch_size, Draws(self._seed, number))
-        count = tf.data.experimental.assert_cardinality(queues.size // self._batch_size)
-        return round_robin(tf.constant(queues), self._batch_size).apply(count)
+        rows = epoch_rows(self._strata, self._batch_size, Draws(self._seed, number))
+        count = tf.data.experimental.assert_cardinality(len(rows) // self._batch_size)
+        return round_robin(tf.constant(rows), self._strata, self._batch_size).apply(count)

@@ -8,7 +8,7 @@ from se_tf import checkpoints, models
 from se_tf.corpus.splits import Split
 from se_tf.corpus.strata import Strata
 from se_tf.errors import InputError
-from se_tf.settings import DeviceSettings, MixSettings, OptimizerSettings, RunSettings
+from se_tf.settings import DeviceSettings, MixSettings, OptimizerSettings, RunSettings, Schedule
 from se_tf.training import state
 
 log = logging.getLogger(__name__)
@@ -23,6 +23,7 @@ class Job:
     batch_size: int
     crop_seconds: float
     seed: int
+    schedule: Schedule
     evaluation_seed: int
     mix: MixSettings
     optimizer: OptimizerSettings
@@ -50,12 +51,10 @@ class Start:
 
     def check_settings(self, run: RunSettings, fixed: dict[str, Any]) -> None:
         """Compares the settings that are given; it can be called before the data is loaded."""
-        saved = self.header["identity"]["fixed"] if self.header else {}
-        shared = [name for name in fixed if name in saved]
-        changes = state.differences(
-            *({name: side[name] for name in shared} for side in (saved, fixed))
-        )
-        state.refuse_changes(run.checkpoint_dir, changes)
+        if self.header:
+            # A flag that is newer than the run was not set in it, so such a flag has no default.
+            saved = {name: self.header["identity"]["fixed"].get(name) for name in fixed}
+            state.refuse_changes(run.checkpoint_dir, state.differences(saved, fixed))
 
     def check(self, job: Job) -> None:
         if self.header is None:

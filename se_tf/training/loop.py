@@ -32,7 +32,7 @@ class Trainer:
         self._folder = checkpoints.CheckpointFolder(job.run.checkpoint_dir)
         self._identity = job.identity() | {"origin": start.origin}
         self._train = Batches.for_training(
-            job.train, job.mix, job.strata, job.batch_size, job.crop_seconds, job.seed
+            job.train, job.mix, job.strata, job.batch_size, job.crop_seconds, job.seed, job.schedule
         )
         self._dev = job.dev and Batches.for_evaluation(job.dev, job.mix, job.evaluation_seed)
         crop_samples = self._train.crop_samples

@@ -46,7 +46,7 @@ def feature_histogram(strata: Strata) -> np.ndarray:
     figure = Figure(figsize=(7, 3.5), dpi=100, layout="constrained")
     panel = figure.subplots()
     has_value = ~np.isnan(strata.values)
-    groups = [strata.values[has_value & (strata.groups == j)] for j in range(strata.n_quantiles)]
+    groups = [strata.values[has_value & (strata.groups == j)] for j in range(strata.n_groups)]
     labels = [f"quantile {j} ({(strata.groups == j).sum()})" for j in range(len(groups))]
     panel.hist(groups, bins=40, stacked=True, label=labels)
     for boundary in strata.boundaries:

@@ -64,7 +64,7 @@ def data_identity(splits: list[Split], strata: Strata) -> dict[str, str]:
     def digest(content: bytes) -> str:
         return hashlib.sha256(content).hexdigest()[:8]
 
-    identity = {"the quantile of each utterance": f"digest {digest(strata.groups.tobytes())}"}
+    identity = {"the quantile of each utterance": f"digest {digest(strata.cells.tobytes())}"}
     for split in splits:
         identity[f"the {split.name} noise_flag"] = f"digest {digest(split.wants_noise.tobytes())}"
         for role, found in split.roles():

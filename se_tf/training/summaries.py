@@ -57,7 +57,7 @@ class Summaries:
     def describe_data(self) -> None:
         strata = self._batches.strata
         with self._at(0):
-            if strata.n_quantiles > 1:
+            if len(strata.boundaries):
                 name = f"feature/{_as_tag(strata.feature)}"
                 tf.summary.histogram(name, strata.values[~np.isnan(strata.values)])
                 tf.summary.image(f"{name}_quantiles", plots.feature_histogram(strata)[None])
