@@ -14,11 +14,12 @@ setup(
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     packages=find_packages(include=["se_tf", "se_tf.*"]),
-    package_data={"se_tf": ["py.typed"]},
+    package_data={"se_tf": ["py.typed", "experiments/pages/*"]},
     python_requires=">=3.11",
     install_requires=[
         "absl-py>=2.0",
         "filelock>=3.12",
+        "jinja2>=3.1",
         "keras>=3.12",
         "loky>=3.4",
         "matplotlib>=3.8",
@@ -28,6 +29,7 @@ setup(
         "praat-parselmouth>=0.4.4",
         "psutil>=5.9",
         "pystoi>=0.4.1",
+        "scipy>=1.11",
         "soundfile>=0.13",
         "soxr>=0.5",
         "tensorboard>=2.16",
@@ -40,6 +42,6 @@ setup(
         # Its TensorBoard imports pkg_resources, which later setuptools lack.
         "io": ["tensorflow-io==0.37.1", "tensorflow==2.16.*", "setuptools<81"],
         "nemo": ["omegaconf>=2.3", "torch>=2.6"],
-        "dev": ["mypy", "pytest", "pytest-xdist", "ruff"],
+        "dev": ["mypy", "pytest", "pytest-xdist", "ruff", "selenium"],
     },
 )

@@ -264,6 +264,7 @@ _number("virtual_cpus", 1, "Split the CPU into devices, to rehearse a run on sev
 GROUPS["Evaluation"] = []
 _path("report_dir", "Where scores go. Default: report in the run's folder.")
 _number("report_examples", 3, "Utterances of each set to write there, to listen to.", 0)
+_switch("spread_examples", False, "Take those from all over the set, not from its start.")
 _choice(
     "load_evaluate", "auto", ("auto", "best", "last"), "Which weights to evaluate or enhance with."
 )
@@ -277,8 +278,32 @@ _path("output", "The enhanced file, or a folder for them.")
 _switch("overwrite", False, "Replace files in the output folder. An input is never replaced.")
 
 GROUPS["Writing mixes"] = []
-_choice("split", "train", SPLITS, "The set to write.")
+_choice("split", "train", SPLITS, "The set to write. For se_tf.rank, the set to score: dev.")
 _path("output_dir", "A new or empty folder for the WAV files and mixes.csv.")
+
+GROUPS["Study"] = []
+_path("study_dir", "The folder for a study's runs and report.")
+_string("study_datasets", "A flagfile for each data set. Default: the data of the other flags.")
+_string("study_models", "Models, as cr,sb:small, or flagfiles. Default: --model.")
+_string(
+    "study_samplers",
+    "Features or flagfiles to compare with random batches. Default: --stratify_by.",
+)
+_define(flags.DEFINE_string, "study_seeds", "1,2,3", "The seeds of every arm, as 1,2,3 or 1-5.")
+_string("study_batch_sizes", "Sweep --train_batch_size over these.")
+_string("study_quantiles", "Sweep --n_quantiles over these.")
+_number("study_folds", 1, "Cross-validate over the training speakers; 1 uses --test_files.", 1, 99)
+_string(
+    "study_group_by",
+    "The column that balances folds and divides results, or none. Default: group, if there.",
+)
+_number("study_parallel", 1, "Runs at a time; they share out the cores and the GPUs.", 1, 256)
+_string("study_shard", "I/N does only runs I, I + N, ..., with I from 0.")
+_choice("study_only", None, ("plan", "report"), "Only print the plan, or only write the report.")
+
+GROUPS["Listening test"] = []
+_number("listening_trials", 8, "Utterances to rate for each data set and model.", 2, 100)
+_path("ratings", "Analyse these files of ratings, or folders of them.", several=True)
 
 GROUPS["Console"] = []
 _switch("show_progressbar", True, "Show progress bars.")

@@ -17,7 +17,7 @@ from se_tf import atomic, checkpoints, progress, settings
 from se_tf.cli import command, steps
 from se_tf.cli.config import Config
 from se_tf.corpus import splits, strata
-from se_tf.flags import FLAGS, GROUPS
+from se_tf.flags import FLAGS
 from se_tf.training import cluster, job
 
 log = logging.getLogger("se_tf.train")
@@ -114,4 +114,4 @@ def _tensorboard_command(config: Config) -> str:
 
 
 if __name__ == "__main__":
-    command.run(main, __doc__, [g for g in GROUPS if g not in ("Enhancing", "Writing mixes")])
+    command.run(main, __doc__, [*_SAVED_GROUPS, "Evaluation", "Console"])

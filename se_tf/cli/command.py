@@ -1,10 +1,11 @@
 """What every command does around its work: help, logging, and errors as one line."""
 
+import contextlib
 import errno
 import logging
 import sys
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
 from tqdm import tqdm
@@ -26,6 +27,23 @@ class _Console(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.capitalize()}: " if record.levelno > logging.INFO else ""
         tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+
+
+@contextlib.contextmanager
+def without_repeats() -> Iterator[None]:
+    """Inside the block, the console shows each message once."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(seen)
+        seen.add(record.getMessage())
+        return len(seen) > count
+
+    log.handlers[0].addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.handlers[0].removeFilter(is_new)
 
 
 def help_text(usage: str | None, groups: Sequence[str]) -> str:

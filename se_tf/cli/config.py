@@ -151,14 +151,14 @@ class Config:
             snr_db = low, high = tuple(map(starts.get, bounds, self.mix.snr_db))
             if self.mix.noise_gain_db:
                 raise InputError("Generation 1's gains set no SNR. Drop the curriculum's, or them.")
-            if low > high:  # type: ignore[operator]
+            if low > high:
                 raise InputError(
                     f"--{bounds[0]}={low:g} is above --{bounds[1]}={high:g}. Give both, in order."
                 )
         return settings.Schedule(
             shares=self._shares("quantile_shares"),
             first_shares=self._shares("curriculum_shares"),
-            first_snr_db=snr_db,  # type: ignore[arg-type]
+            first_snr_db=snr_db,
             epochs=self["curriculum_epochs"] or 0,
         )
 

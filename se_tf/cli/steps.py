@@ -79,7 +79,9 @@ def score_and_report(
     """`named` gives each set's utterances and their number."""
     folder, rows = config["report_dir"], {}
     for name, (found, total) in named.items():
-        found = sets.with_examples(found, folder / "examples", name, examples)
+        count = min(examples, total)
+        numbers = [n * total // count if config["spread_examples"] else n for n in range(count)]
+        found = sets.with_examples(found, folder / "examples", name, set(numbers))
         rows[name] = utterances.score_all(found, total, f"Scoring {name}")
     print(f"\n{report.write(folder, rows, about)}\n\nScores: {folder / report.FILE_NAMES[0]}")
     if examples:

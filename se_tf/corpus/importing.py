@@ -231,8 +231,9 @@ def write(folder: Path, sets: Mapping[str, Files], tree: Tree) -> None:
     names = {name for files in sets.values() for labels in files.values() for name in labels}
     columns = [*_COLUMNS, *sorted(names.difference(_COLUMNS))]
     for name, files in sets.items():
-        rows = (_row(path, labels, folder) for path, labels in files.items())
-        tables.write_table(folder / f"{name}.csv", columns, rows)
+        blank = dict.fromkeys(columns[1:], "")
+        rows = [(p, blank | {"wav_filesize": p.stat().st_size} | own) for p, own in files.items()]
+        tables.write_manifest(folder / f"{name}.csv", rows)
     if tree.skipped or folder / "skipped.csv" in earlier:
         causes = sorted((tree.skipped | tree.faults).items())
         skipped = ({"filename": str(path), "cause": cause} for path, cause in causes)
@@ -240,11 +241,3 @@ def write(folder: Path, sets: Mapping[str, Files], tree: Tree) -> None:
     for path in earlier:
         if path.stem not in (*sets, "skipped"):
             log.warning("%s is from an earlier import and may overlap this one. Remove it.", path)
-
-
-def _row(path: Path, labels: Labels, folder: Path) -> dict[str, object]:
-    # write_table would put a quote before "=a", which stays when it is read. "./" and a no-break
-    # space keep a spreadsheet from seeing a formula just as well, and fall away.
-    name = f"./{path.relative_to(folder)}" if path.is_relative_to(folder) else str(path)
-    cells = {column: re.sub(r"^(?=[=+@-])", "\xa0", text) for column, text in labels.items()}
-    return {tables.PATH_COLUMN: name, "wav_filesize": path.stat().st_size, **cells}

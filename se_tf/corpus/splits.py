@@ -47,6 +47,15 @@ class Split:
         """Whether the model's input differs from its target at all."""
         return self.is_mixed or bool(self.noisy)
 
+    def part(self, rows: np.ndarray) -> "Split":
+        """Some of the utterances, with all the noise."""
+        speech, noisy = (
+            Recordings([whole.entries[row] for row in rows] if whole else [], whole.store)
+            for whole in (self.speech, self.noisy)
+        )
+        flags = self.wants_noise[rows]
+        return dataclasses.replace(self, speech=speech, noisy=noisy, wants_noise=flags)
+
     def roles(self) -> Iterator[tuple[str, Recordings]]:
         return ((role, getattr(self, role)) for role in _STORE_OF_ROLE)
 
@@ -78,7 +87,9 @@ class Corpus:
 Listed = dict[str, dict[str, list[Entry]]]  # By split, then by role.
 
 
-def load(sources: Mapping[str, Sources], settings: LoadSettings) -> Corpus:
+def load(
+    sources: Mapping[str, Sources], settings: LoadSettings, check_overlap: bool = True
+) -> Corpus:
     """Loads the splits that have speech."""
     listed, bad = _list_all(sources)
     faults: dict[Path, str] = {}
@@ -102,7 +113,8 @@ def load(sources: Mapping[str, Sources], settings: LoadSettings) -> Corpus:
         }
         splits[name] = Split(name, **found, wants_noise=_noise_flags(roles["speech"]))
         log.info("%s: %s.", name.capitalize(), _summary(splits[name]))
-    _warn_of_overlap(splits)
+    if check_overlap:
+        warn_of_overlap(splits)
     return Corpus(splits, bad)
 
 
@@ -205,7 +217,7 @@ def _summary(split: Split) -> str:
     )
 
 
-def _warn_of_overlap(splits: dict[str, Split]) -> None:
+def warn_of_overlap(splits: dict[str, Split]) -> None:
     if "train" not in splits:
         return
 

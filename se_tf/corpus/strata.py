@@ -43,6 +43,10 @@ class Strata:
     def name(self) -> str:
         return f"{self.feature}+{self.inner[0].name}" if self.inner else self.feature
 
+    @property
+    def has_quantiles(self) -> bool:
+        return len(self.boundaries) > 0 or any(inner.has_quantiles for inner in self.inner)
+
     @functools.cached_property
     def cells(self) -> np.ndarray:
         """int64 [rows]: each row's innermost group, numbered across all the outer ones."""

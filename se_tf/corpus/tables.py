@@ -174,6 +174,21 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
     atomic.write_text(path, text.getvalue())
 
 
+def write_manifest(path: Path, rows: Sequence[tuple[Path, Mapping[str, object]]]) -> None:
+    """Writes each file with its labels, so that `read_manifest` returns them as they are.
+
+    `write_table` would put a quote before "=a", which stays when it is read. "./" and a no-break
+    space keep a spreadsheet from seeing a formula just as well, and fall away.
+    """
+    records = []
+    for file, labels in rows:
+        is_below = file.is_relative_to(path.parent)
+        record = {PATH_COLUMN: f"./{file.relative_to(path.parent)}" if is_below else str(file)}
+        cells = {name: re.sub(r"^(?=[=+@-])", "\xa0", str(x)) for name, x in labels.items() if name}
+        records.append(record | cells)
+    write_table(path, list(dict.fromkeys(name for row in records for name in row)), records)
+
+
 def _cell(value: object) -> object:
     if isinstance(value, float):
         return round(value, 6)

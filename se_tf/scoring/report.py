@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 FILE_NAMES = ("scores.csv", "summary.json")
-_SNR_BAND_DB = 5
+SNR_BAND_DB = 5
 _MAX_PRINTED_GROUPS = 30
 _DECIMALS = {"estoi": 3, "pesq": 2, "fwssnr": 2, "si_sdr": 2}
 
@@ -38,13 +38,13 @@ def summarise(rows: list[Row]) -> dict[str, Any]:
     by_snr, by_folder = collections.defaultdict(list), collections.defaultdict(list)
     for row in rows:
         if row.get("snr_db") is not None:
-            by_snr[math.floor(round(row["snr_db"], 2) / _SNR_BAND_DB) * _SNR_BAND_DB].append(row)
+            by_snr[math.floor(round(row["snr_db"], 2) / SNR_BAND_DB) * SNR_BAND_DB].append(row)
         for folder in set(filter(None, (row.get("noise_folder") or "").split("|"))):
             by_folder[folder].append(row)
     return {
         "overall": _averages(rows),
         "by_snr_db": {
-            f"{low}..{low + _SNR_BAND_DB}": _averages(by_snr[low]) for low in sorted(by_snr)
+            f"{low}..{low + SNR_BAND_DB}": _averages(by_snr[low]) for low in sorted(by_snr)
         },
         "by_noise_folder": {folder: _averages(by_folder[folder]) for folder in sorted(by_folder)},
     }

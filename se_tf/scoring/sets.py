@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -112,11 +112,11 @@ def _snr_db(clean: Signal, noisy: Signal) -> float | None:
 
 
 def with_examples(
-    utterances: Iterable[Utterance], folder: Path, prefix: str, count: int
+    utterances: Iterable[Utterance], folder: Path, prefix: str, numbers: Container[int]
 ) -> Iterator[Utterance]:
-    """Passes the utterances on, and writes the first `count` as WAV files to listen to."""
+    """Passes the utterances on, and writes those at `numbers` as WAV files to listen to."""
     for number, utterance in enumerate(utterances):
-        for side in ("clean", "noisy", "enhanced") if number < count else ():
+        for side in ("clean", "noisy", "enhanced") if number in numbers else ():
             if not isinstance(signal := getattr(utterance, side), str):
                 audio.write(folder / f"{prefix}_{number}_{side}.wav", signal)
         yield utterance

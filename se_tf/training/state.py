@@ -58,13 +58,18 @@ class Progress:
             log.info("On a plateau: the learning rate is now %.3g.", self.learning_rate(settings))
 
 
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:8]
+
+
 def data_identity(splits: list[Split], strata: Strata) -> dict[str, str]:
+    groups = {"the quantile of each utterance": f"digest {digest(strata.cells.tobytes())}"}
+    return groups | content_identity(splits)
+
+
+def content_identity(splits: list[Split]) -> dict[str, str]:
     """Describes the data by content, so that moving it is no change and editing it is one."""
-
-    def digest(content: bytes) -> str:
-        return hashlib.sha256(content).hexdigest()[:8]
-
-    identity = {"the quantile of each utterance": f"digest {digest(strata.cells.tobytes())}"}
+    identity = {}
     for split in splits:
         identity[f"the {split.name} noise_flag"] = f"digest {digest(split.wants_noise.tobytes())}"
         for role, found in split.roles():

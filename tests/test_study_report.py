@@ -1,0 +1,117 @@
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from se_tf.experiments import comparisons, figures, results
+from se_tf.experiments.tabular import Table
+from tests import helpers, made_up_study
+
+EFFECTS = {"better": 0.5, "same": 0.0, "worse": -0.5}
+
+
+@pytest.fixture
+def report(capsys, monkeypatch):
+    """Without the plots, which take most of the time; `test_stored_studies.py` draws them."""
+    monkeypatch.setattr(figures, "svg", lambda *_: b"<svg/>")
+    return lambda path: helpers.run_here(
+        capsys, "study", f"--study_dir={path}", "--study_only=report"
+    )
+
+
+def table(folder, name):
+    return helpers.read_csv(folder / "tables" / f"{name}.csv")
+
+
+def test_verdicts_and_tables_match_the_true_effects(tmp_path, report):
+    made_up_study.make(tmp_path, EFFECTS)
+    lines = report(tmp_path).check().out.splitlines()
+    verdicts = {line.split()[0]: line.split(": ")[1] for line in lines if " against " in line}
+    assert verdicts["better"].startswith("Better, by 0.")
+    assert verdicts["worse"].startswith("Worse, by 0.")
+    assert re.match(r"No detectable difference\. The smallest effect .* SI-SDR", verdicts["same"])
+    rows = table(tmp_path, "paired_differences")
+    assert len(rows) == 12
+    for row in rows:
+        assert float(row["corrected_low"]) < float(row["low"]) < EFFECTS[row["sampler"]]
+        assert float(row["high"]) == pytest.approx(EFFECTS[row["sampler"]], abs=0.05)
+        assert float(row["corrected_p"]) >= float(row["p"])
+    paths = tmp_path.glob("runs/*/*/better*/*/scores/scores.csv")
+    seeds = [np.mean([float(r["delta_pesq"]) for r in helpers.read_csv(p)]) for p in paths]
+    row = next(row for row in table(tmp_path, "table3_over_seeds") if row["sampler"] == "better")
+    assert float(row["delta_pesq"]) == pytest.approx(np.mean(seeds), abs=1e-6)
+    assert float(row["deviation_pesq"]) == pytest.approx(np.std(seeds, ddof=1), abs=1e-6)
+    for name in "by_snr", "by_noise", "by_quantile":
+        parts = [row for row in table(tmp_path, name) if row["sampler"] == "better"]
+        means, counts = ([float(p[c]) for p in parts] for c in ("delta_pesq", "utterances"))
+        assert np.average(means, weights=counts) == pytest.approx(np.mean(seeds), abs=1e-5)
+
+
+def test_folds_are_the_unit_and_groups_get_rows(tmp_path, report):
+    made_up_study.make(tmp_path, {"better": 0.5}, seeds=[1], folds=5, groups=("pd", "control"))
+    assert "group pd): Better" in report(tmp_path).check().out
+    rows = table(tmp_path, "paired_differences")
+    sizes = {(row["group"], row["unit"], row["units"], row["utterances"]) for row in rows}
+    assert sizes == {
+        (g, "fold", "5", n) for g, n in (("all", "120"), ("pd", "60"), ("control", "60"))
+    }
+    assert len(table(tmp_path, "table1_stratified_against_random")) == 6
+
+
+def test_one_seed_gives_no_verdict(tmp_path):
+    found = results.load(made_up_study.make(tmp_path, {"better": 0.5}, seeds=[1]))
+    ((_, verdict),) = comparisons.verdicts(comparisons.compare(found.blocks))
+    assert verdict.startswith("No verdict")
+
+
+def test_unfinished_runs_and_missing_scores_are_counted(tmp_path, report):
+    made_up_study.make(tmp_path, {"better": 0.5})
+    arm = tmp_path / "runs/data/light/better_B8_J4"
+    shutil.rmtree(arm / "seed2/scores")
+    rows = helpers.read_csv(path := arm / "seed1/scores/scores.csv")
+    helpers.write_csv(path, [rows[0] | {"delta_pesq": ""}, *rows[1:]])
+    out = report(tmp_path).check().out
+    assert "9 of 10 runs are finished" in out and "up to 1 test utterance(s) lack a score" in out
+    found = {
+        r["metric"]: (r["seeds"], r["left_out"]) for r in table(tmp_path, "paired_differences")
+    }
+    assert found["pesq"] == ("4", "1") and found["estoi"] == ("4", "0")
+
+
+def test_the_users_text_stays_text(tmp_path, report):
+    name = "=<script>alert(1)</script> 5%_&"
+    made_up_study.make(tmp_path, {"better": 0.5}, dataset=name)
+    report(tmp_path).check()
+    page = (tmp_path / "report.html").read_text()
+    assert "<script" not in page and "&lt;script&gt;" in page
+    assert all(url.startswith(("data:", "#")) for url in re.findall(r'(?:src|href)="(.*?)"', page))
+    assert table(tmp_path, "runs")[0]["dataset"] == "'" + name
+    assert r"5\%\_\&" in (tmp_path / "tables/runs.tex").read_text()
+
+
+def test_latex():
+    found = Table("t", "Gains.", ["a_b", "ΔPESQ"], 1)
+    found.add(["[x]", "−0.1 ± 0.2"], {})
+    assert found.latex().splitlines()[1:-2] == [
+        *(r"\begin{tabular}{lr}", r"\toprule", r"a\_b & $\Delta$PESQ \\", r"\midrule"),
+        r"{[}x{]} & $-$0.1 $\pm$ 0.2 \\",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("run.json", lambda text: text[:40], "damaged"),
+        ("run.json", lambda text: text.replace('version": 1', 'version": 2'), "Upgrade se_tf"),
+        ("run.json", lambda text: text.replace('steps": 20', 'steps": 9'), "--max_steps was 20"),
+        ("run.json", lambda text: json.dumps(json.loads(text) | {"seed": 9}), "Move it back"),
+        ("scores/scores.csv", lambda text: text[: text.index("u9")], "9 rows for 24"),
+    ],
+)
+def test_runs_that_cannot_be_merged_are_refused(tmp_path, report, name, change, message):
+    made_up_study.make(tmp_path, {"better": 0.5}, seeds=[3])
+    path = tmp_path / "runs/data/light/better_B8_J4/seed3" / name
+    path.write_text(change(path.read_text()))
+    assert message in report(tmp_path).refusal()
