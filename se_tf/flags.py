@@ -302,7 +302,7 @@ _string("study_shard", "I/N does only runs I, I + N, ..., with I from 0.")
 _choice("study_only", None, ("plan", "report"), "Only print the plan, or only write the report.")
 
 GROUPS["Listening test"] = []
-_number("listening_trials", 8, "Utterances to rate for each data set and model.", 2, 100)
+_number("listening_trials", 8, "Utterances to rate for each data set and model.", 2, 50)
 _path("ratings", "Analyse these files of ratings, or folders of them.", several=True)
 
 GROUPS["Console"] = []

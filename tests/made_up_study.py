@@ -19,10 +19,18 @@ def make(path, effects, seeds=(1, 2, 3, 4, 5), folds=1, groups=("",), dataset="d
     arms = [runs.Arm("random", 8), *(runs.Arm(name, 8, 4) for name in effects)]
     for arm, seed, fold in itertools.product(arms, seeds, range(folds)):
         run = runs.Run(
-            dataset=dataset, model="light", arm=arm, seed=seed, folds=folds,
+            dataset=dataset,
+            model="light",
+            arm=arm,
+            seed=seed,
+            folds=folds,
             fold=fold + 1 if folds > 1 else None,
             position=len(designed),
-            shared=SHARED, own={}, data={}, cells="", boundaries=[],
+            shared=SHARED,
+            own={},
+            data={},
+            cells="",
+            boundaries=[],
             test={
                 "speaker": [f"s{fold}{n % 6}" for n in range(UTTERANCES)],
                 "group": [groups[n % len(groups)] for n in range(UTTERANCES)],

@@ -15,7 +15,7 @@ from tests.signals import NOISY
 FOLDER = helpers.ROOT / "tests/fixtures/checkpoints"
 SAMPLES = NOISY[:4000].astype(np.float32)
 STORED_STEPS = 6  # In mid-epoch.
-_FLAGS = """--train_files=tests/fixtures/audio/train.csv --dev_files=tests/fixtures/audio/dev.csv
+FLAGS = """--train_files=tests/fixtures/audio/train.csv --dev_files=tests/fixtures/audio/dev.csv
     --audio_aug_mix_noise_train_dirs_or_files=tests/fixtures/audio/noise/Health5.ogg
     --audio_aug_mix_noise_dev_dirs_or_files=tests/fixtures/audio/noise/PowerSolar3.ogg
     --stratify_by=wav_filesize --train_batch_size=2 --n_quantiles=2 --crop_seconds=0.25
@@ -28,7 +28,7 @@ def store(model):
 
     folder = FOLDER / f"format{checkpoints.FORMAT_VERSION}" / model
     folder.mkdir(parents=True)
-    train = ["-m", "se_tf.train", *_FLAGS, f"--model={model}", "--checkpoint_dir"]
+    train = ["-m", "se_tf.train", *FLAGS, f"--model={model}", "--checkpoint_dir"]
     helpers.run(*train, folder, f"--max_steps={STORED_STEPS}").check()
     shutil.rmtree(folder / "summaries")
     later = shutil.copytree(folder, folder.with_name("later"))

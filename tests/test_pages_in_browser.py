@@ -73,7 +73,7 @@ def test_three_listeners_take_the_test(page, tmp_path, capsys):
 
 
 def test_the_report_shows_its_plots_and_plays_its_audio_alone(page, tmp_path, capsys):
-    study = made_up_study.make(tmp_path / "study", {"$\\better<": 0.5}).path
+    study = made_up_study.make(tmp_path / "study", {"$\\better<": 0.5}, seeds=(1, 2)).path
     helpers.run_here(capsys, "study", f"--study_dir={study}", "--study_only=report").check()
     page.get((study / "report.html").rename(tmp_path / "alone.html").as_uri())
     assert "$\\better< against random" in page.find_element("class name", "verdicts").text

@@ -51,11 +51,12 @@ def of_block(folder: StudyFolder, block: Block, count: int) -> Iterator[Clip]:
 
 
 def playable(signals: Mapping[str, np.ndarray]) -> dict[str, str]:
-    """Lossless 16-bit data URLs. One gain for all keeps their relative levels, and none clips."""
+    """Data URLs. One gain for all keeps their relative levels, and none clips.
+
+    They hold WAV, as Chromium fails to seek in a short FLAC file.
+    """
     gain = _PEAK / max(max(np.abs(signal).max() for signal in signals.values()), 1e-9)
     return {
-        name: markup.data_url(
-            "audio/flac", audio.encode(gain * x, SAMPLE_RATE_HZ, "FLAC", "PCM_16")
-        )
+        name: markup.data_url("audio/wav", audio.encode(gain * x, SAMPLE_RATE_HZ, "WAV", "PCM_16"))
         for name, x in signals.items()
     }

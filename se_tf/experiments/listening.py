@@ -21,7 +21,7 @@ from se_tf.settings import SAMPLE_RATE_HZ
 FOLDER_NAME, PAGE_NAME = "listening", "test.html"
 # No sampler's label has brackets.
 REFERENCE, ANCHOR, NOISY = "(hidden reference)", "(anchor)", "(noisy)"
-MAX_TRIALS = 100
+MAX_TRIALS = 50
 _MAX_SAMPLERS = 8  # With the three above and random batches, the standard's 12 versions.
 _ANCHOR_CUTOFF_HZ = 3500
 

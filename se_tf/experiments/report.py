@@ -11,7 +11,7 @@ from se_tf.experiments.results import Block, Results
 
 PAGE_NAME = "report.html"
 _CLIPS_OF_BLOCK = 3
-_MAX_PLAYERS = 120  # About 12 MB.
+_MAX_PLAYERS = 80  # About 17 MB, at 5 s each.
 
 
 def write(results: Results) -> str:
