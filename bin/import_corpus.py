@@ -23,9 +23,7 @@ from se_tf.errors import InputError
 
 
 def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = command.ScriptParser(__doc__)
     add, add_layout = parser.add_argument, parser.add_mutually_exclusive_group(required=True)
     add_layout.add_argument("--preset", type=str.lower, choices=PRESETS, help="a known corpus")
     add_layout.add_argument("--pattern", action="append", help="paths below --from_dir; may repeat")

@@ -7,7 +7,6 @@
 It needs PyTorch and OmegaConf to read the file (pip install ".[nemo]"), and NeMo not at all.
 """
 
-import argparse
 import collections
 import io
 import pickle
@@ -116,9 +115,7 @@ def convert(source: Path, config: Path | None) -> tuple[models.ModelSpec, dict[s
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = command.ScriptParser(__doc__)
     parser.add_argument("--input", type=Path, required=True, help="a .nemo or .ckpt file")
     parser.add_argument("--config", type=Path, help="the YAML that a .ckpt was trained with")
     parser.add_argument("--checkpoint_dir", type=Path, required=True, help="a new folder")

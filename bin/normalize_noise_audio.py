@@ -19,9 +19,7 @@ from se_tf.errors import InputError
 
 
 def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = command.ScriptParser(__doc__)
     add, defaults = parser.add_argument, normalize.Settings()
     add("--from_dir", type=listing.absolute, required=True, help="recordings, in any tree")
     add("--to_dir", type=listing.absolute, required=True, help="gets the same tree")

@@ -298,7 +298,7 @@ _string(
     "The column that balances folds and divides results, or none. Default: group, if there.",
 )
 _number("study_parallel", 1, "Runs at a time; they share out the cores and the GPUs.", 1, 256)
-_string("study_shard", "I/N does only runs I, I + N, ..., with I from 0.")
+_string("study_shard", "I/N does part I of N, from 0. Runs that are compared stay together.")
 _choice("study_only", None, ("plan", "report"), "Only print the plan, or only write the report.")
 
 GROUPS["Listening test"] = []

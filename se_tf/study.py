@@ -34,6 +34,8 @@ def main() -> int:
         raise InputError("--study_dir is missing. Name a folder for the runs and the report.")
     folder = runs.StudyFolder(listing.absolute(FLAGS.study_dir))
     if FLAGS.study_only == "report":
+        if FLAGS.study_group_by:
+            log.warning("The report keeps the runs' groups. To regroup them, drop --study_only.")
         return _report(folder, must=True)
     folder.check_usable()
     shard, shards = _shard()
@@ -43,7 +45,8 @@ def main() -> int:
     begun = folder.begun()
     folder.check_comparable(begun, designed)
     print(_overview(folder, plan.runs))
-    mine = [own for own in plan.runs[shard::shards] if not folder.is_finished(own.run)]
+    dealt = _dealt(plan.runs, shard, shards)
+    mine = [own for own in dealt if not folder.is_finished(own.run)]
     if shards > 1:
         print(f"Shard {shard} of {shards} has {len(mine)} run(s) left.")
     if mine:
@@ -56,7 +59,7 @@ def main() -> int:
     for run in designed:  # Labels may have been corrected since.
         if run.name in begun_names:
             folder.write_run(run)
-    work = runner.Runner(folder, plan.runs[shard::shards], FLAGS.study_parallel)
+    work = runner.Runner(folder, dealt, FLAGS.study_parallel)
     work.run()
     _report(folder, must=False)
     if work.failed:
@@ -69,6 +72,15 @@ def _shard() -> tuple[int, int]:
     if not match or int(match[1]) >= int(match[2]):
         raise InputError(f"--study_shard={FLAGS.study_shard}: write I/N, with I from 0 to N - 1.")
     return int(match[1]), int(match[2])
+
+
+def _dealt(plan: Sequence[Planned], shard: int, shards: int) -> list[Planned]:
+    """Runs that are compared stay together, so that no machine passes for a sampler's effect."""
+    keys = [
+        (p.run.dataset, p.run.model, p.run.seed, p.run.fold, p.run.arm.batch_size) for p in plan
+    ]
+    mine = set(list(dict.fromkeys(keys))[shard::shards])
+    return [planned for planned, key in zip(plan, keys, strict=True) if key in mine]
 
 
 def _overview(folder: runs.StudyFolder, plan: Sequence[Planned]) -> str:
@@ -85,7 +97,9 @@ def _overview(folder: runs.StudyFolder, plan: Sequence[Planned]) -> str:
         numbers += [max(planned.work.steps for planned in own), len(own)]
         numbers.append(sum(folder.is_finished(planned.run) for planned in own))
         cells = ["-" if number is None else f"{number:,}" for number in numbers]
-        table.add([dataset, model, arm.sampler, *cells], {})
+        feature = own[0].run.own["--stratify_by"]
+        is_named = arm == arm.baseline or feature == arm.sampler
+        table.add([dataset, model, arm.sampler + f" (by {feature})" * (not is_named), *cells], {})
     seeds = list(dict.fromkeys(planned.run.seed for planned in plan))
     if len(seeds) == 1 and any(planned.run.fold is None for planned in plan):
         log.warning("One seed gives no verdict. List several, as --study_seeds=1,2,3.")

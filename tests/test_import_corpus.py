@@ -252,3 +252,13 @@ def test_bad_input_gets_one_line_and_writes_nothing(corpus, flags, words):
     corpus.add("dev/a/1.wav", "train/b/2.wav")
     assert words in corpus.run(*flags.split()).refusal()
     assert not corpus.out.exists()
+
+
+def test_a_name_in_two_groups_gets_a_warning(corpus):
+    corpus.add("pd/01/a.wav", "hc/01/a.wav", "hc/02/a.wav")
+    result = corpus.run("--pattern={group}/{speaker}/*.wav").check()
+    assert "1 speaker name(s), such as 01, occur in several groups" in result.err
+
+
+def test_a_mistyped_flag_gets_one_line(corpus):
+    assert "--overwirte" in corpus.run("--pattern=*.wav", "--overwirte").refusal()

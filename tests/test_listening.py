@@ -81,3 +81,14 @@ def test_analysis_screens_listeners_and_finds_the_true_difference(study, capsys)
 )
 def test_bad_ratings_are_refused(study, capsys, sheets, message):
     assert message in analyse(capsys, study, sheets(study)).refusal()
+
+
+def test_ratings_are_found_in_subfolders_and_other_files_are_named(study, capsys, tmp_path):
+    (returned := tmp_path / "mail/bob").mkdir(parents=True)
+    for number, name in enumerate(["../a.json", "b.json", "c.json.txt", "photo.png"]):
+        (returned / name).write_text(sheet(study, number))
+    flags = f"--study_dir={study}", f"--ratings={returned.parent}"
+    result = helpers.run_here(capsys, "listen", *flags).check()
+    assert "3 of 3 listener(s)" in result.out and "photo.png: left out" in result.err
+    rows = helpers.read_csv(study / "listening/ratings.csv")
+    assert all(0 <= float(row["low"]) <= float(row["high"]) <= 100 for row in rows)

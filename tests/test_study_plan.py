@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from se_tf import study
 from se_tf.cli import arguments, study_design, study_plan
 from se_tf.corpus import listing, tables
 from se_tf.experiments import folds, runner, runs
@@ -45,6 +46,26 @@ def test_a_sweep_has_a_baseline_for_each_batch_size(small, tmp_path):
     flags = "--study_batch_sizes=4,6", "--study_quantiles=2,3", "--study_seeds=1"
     names = [own.run.arm.name for own in plan(small, tmp_path, *flags).runs]
     assert names == ["random_B4", "score_B4_J2", "random_B6", "score_B6_J2", "score_B6_J3"]
+
+
+def test_a_category_stays_in_a_sweep_of_any_batch_size(small, clinic, tmp_path):
+    flags = f"--train_files={clinic}", "--study_samplers=group", "--study_batch_sizes=6"
+    found = plan(small, tmp_path, *flags, "--n_quantiles=4", "--study_seeds=1").runs
+    assert [own.run.arm.name for own in found] == ["random_B6", "group_B6"]
+
+
+def test_a_shard_holds_whole_pairs(small, tmp_path):
+    found = plan(small, tmp_path, "--study_seeds=1-4").runs
+    shards = [[own.run.seed for own in study._dealt(found, n, 2)] for n in range(2)]
+    assert shards == [[1, 1, 3, 3], [2, 2, 4, 4]]
+
+
+def test_test_files_without_speakers_get_a_warning(small, tmp_path, caplog):
+    rows = [
+        {"wav_filename": small / r["wav_filename"]} for r in helpers.read_csv(small / "dev.csv")
+    ]
+    plan(small, tmp_path, f"--test_files={helpers.write_csv(tmp_path / 'test.csv', rows)}")
+    assert "have no speaker and count as one" in caplog.text
 
 
 def test_folds_keep_speakers_apart_and_take_boundaries_from_training_rows(small, clinic, tmp_path):
@@ -91,6 +112,8 @@ def test_a_manifest_reads_back_as_it_was(tmp_path):
     ("flags", "message"),
     [
         (["--study_seeds=1,x"], "write whole numbers"),
+        (["--study_seeds=,"], "names no seed"),
+        (["--n_quantiles=1"], "makes one group"),
         (["--study_seeds=1,2,1"], "names a number twice"),
         (["--study_seeds=1-9000"], "the limit is 10,000"),
         (["--study_samplers=random"], "nothing to compare"),

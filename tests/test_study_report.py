@@ -115,3 +115,15 @@ def test_runs_that_cannot_be_merged_are_refused(tmp_path, report, name, change, 
     path = tmp_path / "runs/data/light/better_B8_J4/seed3" / name
     path.write_text(change(path.read_text()))
     assert message in report(tmp_path).refusal()
+
+
+@pytest.mark.parametrize("lost", [["pesq"], ["estoi", "pesq", "fwssnr", "si_sdr"]])
+def test_a_collapsed_run_is_named_and_withholds_the_verdict(tmp_path, report, lost):
+    made_up_study.make(tmp_path, {"better": 0.5})
+    path = tmp_path / "runs/data/light/better_B8_J4/seed3/scores/scores.csv"
+    blank = {f"delta_{metric}": "" for metric in lost}
+    helpers.write_csv(path, [row | blank for row in helpers.read_csv(path)])
+    out = report(tmp_path).check().out
+    assert re.search(r"better with seed 3 has no .*PESQ", out)
+    assert ("No verdict on PESQ" in out) == (len(lost) == 1)
+    assert table(tmp_path, "table3_over_seeds")[1]["seeds"] == ("5" if len(lost) == 1 else "4")

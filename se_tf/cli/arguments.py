@@ -40,7 +40,7 @@ def parse(arguments: Sequence[str]) -> list[str]:
     if stray:
         raise InputError(
             f"{stray[0]!r} is not a flag. Write --name=value, with quotes around a value that "
-            "has spaces."
+            "has spaces and commas between several files."
         )
     warnings = []
     if unused := [f"--{name}" for name in ignored if name not in deepspeech.NOT_NEEDED]:

@@ -1,5 +1,6 @@
 """What every command does around its work: help, logging, and errors as one line."""
 
+import argparse
 import contextlib
 import errno
 import logging
@@ -27,6 +28,16 @@ class _Console(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.capitalize()}: " if record.levelno > logging.INFO else ""
         tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+
+
+class ScriptParser(argparse.ArgumentParser):
+    """For the scripts in `bin/`: a mistake gets one line, as in the commands."""
+
+    def __init__(self, usage: str | None) -> None:
+        super().__init__(description=usage, formatter_class=argparse.RawTextHelpFormatter)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See --help.")
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from absl.testing import flagsaver
 from se_tf import settings
 from se_tf.cli import arguments
 from se_tf.cli.config import Config
-from se_tf.corpus import listing, strata, tables
+from se_tf.corpus import features, listing, strata, tables
 from se_tf.errors import InputError
 from se_tf.experiments import runs
 from se_tf.flags import FLAGS, GROUPS
@@ -43,7 +43,9 @@ class Cell:
 
 
 def seeds() -> list[int]:
-    return whole_numbers("study_seeds", 0)
+    if not (found := whole_numbers("study_seeds", 0)):
+        raise InputError(f"--study_seeds={FLAGS.study_seeds}: names no seed. Write 1,2,3 or 1-5.")
+    return found
 
 
 def whole_numbers(flag: str, low: int) -> list[int]:
@@ -120,6 +122,8 @@ def cells(study_dir: Path) -> list[Cell]:
     samplers = [level for level in samplers if level.name != runs.BASELINE]
     if not samplers:
         raise InputError("--study_samplers: nothing to compare with random. Add one, as f3_mean.")
+    if FLAGS["random_seed"].present:
+        log.warning("--random_seed is ignored: the runs take theirs from --study_seeds.")
     found: list[Cell] = []
     count = 0
     # The runs' own folders are set later. Fine-tuning must not mistake another for theirs.
@@ -148,7 +152,7 @@ def _arms(samplers: Sequence[Level]) -> Iterator[tuple[str, Config]]:
     for size, sampler, count in itertools.product(sizes or [0], samplers, counts or [0]):
         with _applied(sampler, ARM_FLAGS):
             size, count = size or FLAGS.train_batch_size, count or FLAGS.n_quantiles
-            if (sizes or counts) and size % count and not FLAGS.quantile_shares:
+            if (sizes or counts) and size % count and _needs_equal_quantiles():
                 log.warning("Left out of the sweep: J=%d does not divide B=%d.", count, size)
                 continue
             config = _config(FLAGS.stratify_by or settings.DEFAULT_FEATURE, size, count)
@@ -162,6 +166,13 @@ def _arms(samplers: Sequence[Level]) -> Iterator[tuple[str, Config]]:
         yield sampler.name, config
     if not with_baseline:
         raise InputError("No J of --study_quantiles divides a batch size. Change either.")
+
+
+def _needs_equal_quantiles() -> bool:
+    """A category takes proportional shares of any batch size."""
+    first = re.split(r"[+,]", FLAGS.stratify_by or settings.DEFAULT_FEATURE)[0]
+    entries = listing.list_audio(FLAGS.train_files) if FLAGS.train_files else []
+    return not (FLAGS.quantile_shares or features.is_category(entries, first))
 
 
 def _config(feature: str, size: int, count: int) -> Config:

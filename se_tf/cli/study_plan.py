@@ -19,6 +19,8 @@ from se_tf.experiments.runner import Planned
 from se_tf.flags import GROUPS
 from se_tf.training import state
 
+log = logging.getLogger(__name__)
+
 _WRITTEN = ("Data", "Mixing", "Batches", "Model", "Sampler", "Optimiser", "Run", "Devices")
 # What runs must agree on to be compared. The data is compared by its content, wherever it is.
 _SHARED = [
@@ -78,12 +80,19 @@ def _runs(
 ) -> Iterator[Planned]:
     train, test = fold.splits["train"], fold.splits["test"]
     seen: set[str] = set()
+    if cell.arms[0][1]["early_stop"] and "dev" not in fold.splits:
+        log.warning("%s: with no noisy dev speech, no run will stop early.", cell.dataset)
     data = state.content_identity(list(fold.splits.values()))
     for sampler, config in cell.arms:
         groups = None
         for seed in study_design.seeds():
             if groups is None or features.PLACEBO in groups.name:
                 groups = _arranged(config, train, seed, f"{cell.dataset}, {sampler}", fold.number)
+            if sampler != runs.BASELINE and groups.n_cells == 1 and not config["curriculum_epochs"]:
+                raise InputError(
+                    f"{cell.dataset}, {sampler}: makes one group, which is random batches. Raise "
+                    "--n_quantiles, or name a column with several labels."
+                )
             count = config["n_quantiles"] if groups.has_quantiles else None
             own = _values(config, study_design.ARM_FLAGS)
             run = runs.Run(

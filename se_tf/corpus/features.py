@@ -39,6 +39,14 @@ def has_column(entries: Sequence[Entry], name: str) -> bool:
     return all(name in entry.columns for entry in entries)
 
 
+def is_category(entries: Sequence[Entry], name: str) -> bool:
+    name = tables.column_name(name)
+    column = name.removesuffix(AS_CATEGORY)
+    return has_column(entries, column) and (
+        name != column or tables.holds_labels([entry.columns[column] for entry in entries])
+    )
+
+
 def values_of(speech: Recordings, name: str, seed: int = 0) -> np.ndarray:
     """Returns float64 [utterances], NaN where there is no value, or labels for a category.
 
@@ -49,9 +57,8 @@ def values_of(speech: Recordings, name: str, seed: int = 0) -> np.ndarray:
     if has_column(speech.entries, column):
         if name in BUILT_IN:
             log.info("Taking %s from the CSV's column of that name.", name)
-        cells = [entry.columns[column] for entry in speech.entries]
-        if name != column or tables.holds_labels(cells):
-            return np.array(tables.parse_labels(cells))
+        if is_category(speech.entries, name):
+            return np.array(tables.parse_labels([e.columns[column] for e in speech.entries]))
         return _numbers(speech.entries, name)
     if name in praat.FEATURES:
         # The paper's two share their analyses, and a study is likely to want both.

@@ -164,6 +164,7 @@ def divide(
     """Sorts files into the corpus's own sets, then moves `fractions` of train to the others."""
     wanted = {name: part for name, part in {**layout.fractions, **fractions}.items() if part}
     is_split = wanted or any("split" in labels for labels in files.values())
+    _warn_of_shared_names(files)
     sets: dict[str, Files] = {name: {} for name in SETS}
     for path, labels in files.items():
         name = labels.get("split", "train" if is_split else "all")
@@ -184,6 +185,17 @@ def divide(
         for path, name in _hold_out(sets["train"], wanted, seed).items():
             sets[name][path] = sets["train"].pop(path)
     return {name: members for name, members in sets.items() if members}
+
+
+def _warn_of_shared_names(files: Files) -> None:
+    pairs = {(own["speaker"], own.get("group")) for own in files.values() if own.get("speaker")}
+    counts = collections.Counter(speaker for speaker, _ in pairs)
+    if shared := sorted(speaker for speaker, count in counts.items() if count > 1):
+        log.warning(
+            "%d speaker name(s), such as %s, occur in several groups, and each counts as one "
+            "person. If they are different people, rename them.",
+            *(len(shared), shared[0]),
+        )
 
 
 def _hold_out(files: Files, fractions: Mapping[str, float], seed: int) -> dict[Path, str]:

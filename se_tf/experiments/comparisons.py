@@ -97,9 +97,11 @@ def _verdict(own: Sequence[Comparison]) -> str:
         where *= len(rest) < len(metrics.METRICS)
         sizes = _listed([_amount(c, c.estimate.detectable(c.alpha) or 0) for c in rest], "or")
         sentences.append(
-            f"No detectable difference{where}. The smallest effect that this study could detect, "
-            f"four times in five, is {sizes}."
+            f"No detectable difference{where}. The smallest effect that this study would usually "
+            f"detect is roughly {sizes}."
         )
+    if unscored := [t for m, t in metrics.TITLES.items() if all(c.metric != m for c in own)]:
+        sentences.append(f"No verdict on {_listed(unscored, 'or')}, for lack of scores.")
     if first.clusters == 1:
         voices = "fold" if first.unit == "fold" else "speaker, or no speaker column"
         sentences.append(f"With one test {voices}, this holds for these test files only.")

@@ -64,6 +64,8 @@ def load(
     groups = _groups(listed, group_by)
     if cut:
         folds.assign(listed, groups, count, seed)
+    else:
+        _warn_of_few_speakers(listed)
 
     loaded = splits.load(sources, settings, check_overlap=not cut).splits
     speech = loaded["test"].speech
@@ -84,6 +86,20 @@ def load(
         own = {k: [None if np.isnan(x) else x for x in v[rows].tolist()] for k, v in values.items()}
         found.append(Fold(number if cut else None, sets, tuple(cut), own_labels, own))
     return found
+
+
+def _warn_of_few_speakers(entries: Sequence[Entry]) -> None:
+    speakers, source = tables.parse_labels([e.speaker for e in entries]), entries[0].source
+    if unnamed := speakers.count(""):
+        log.warning(
+            "%s: %d of %d test files have no speaker and count as one, so the intervals may be too "
+            "narrow for other voices. Give each a value in a column called speaker.",
+            *(source, unnamed, len(speakers)),
+        )
+    elif len(set(speakers)) == 1:
+        log.warning("%s: with one test speaker, a verdict holds for these files only.", source)
+    elif len(set(speakers)) == 2:
+        log.warning("%s: with two test speakers, only a huge effect can be detected.", source)
 
 
 def _groups(entries: Sequence[Entry], group_by: str | None) -> list[str]:

@@ -22,8 +22,8 @@ def assign(entries: Sequence[Entry], groups: Sequence[str], count: int, seed: in
     for entry, speaker, group in zip(entries, speakers, groups, strict=True):
         if not speaker:
             raise InputError(
-                f"{entry.place}: no speaker, so folds cannot keep speakers apart. Give a CSV with "
-                "a speaker in every row; bin/import_corpus.py makes one."
+                f"{entry.place}: no speaker (NA counts as none), so folds cannot keep speakers "
+                "apart. Give a CSV with a speaker in every row; bin/import_corpus.py makes one."
             )
         if group_of.setdefault(speaker, group) != group:
             raise InputError(

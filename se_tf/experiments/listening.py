@@ -19,6 +19,7 @@ from se_tf.experiments.results import Block, Results
 from se_tf.settings import SAMPLE_RATE_HZ
 
 FOLDER_NAME, PAGE_NAME = "listening", "test.html"
+KEYS_NAME = "keys"
 # No sampler's label has brackets.
 REFERENCE, ANCHOR, NOISY = "(hidden reference)", "(anchor)", "(noisy)"
 MAX_TRIALS = 50
@@ -38,7 +39,7 @@ class Trial:
 
 
 def key_path(folder: runs.StudyFolder, test: str) -> Path:
-    return folder.path / FOLDER_NAME / "keys" / f"{runs.folder_name(test)}.json"
+    return folder.path / FOLDER_NAME / KEYS_NAME / f"{runs.folder_name(test)}.json"
 
 
 def read_key(path: Path) -> list[Trial]:

@@ -71,7 +71,8 @@ def papers_tables(blocks: Sequence[Block]) -> list[Table]:
     for block in blocks:
         main = next((arm.sampler for arm in block.arms if arm != arm.baseline), BASELINE)
         for (group, rows), arm in itertools.product(block.groups().items(), block.arms):
-            label, seeds, means = block.label(arm), len(block.arms[arm]), _means(block, arm, rows)
+            label, means = block.label(arm), _means(block, arm, rows)
+            seeds = max(map(len, means.values()))
             if arm.sampler in (BASELINE, main):
                 _add(first, block, [group, label], seeds, means)
             if group == ALL:

@@ -46,14 +46,22 @@ def _read(path: Path) -> Sheet:
     return Sheet(path, test, sitting, saved, listener, ratings)
 
 
+def _inside(folder: Path) -> list[Path]:
+    """Mail programs put attachments in folders, and editors add .txt to a name."""
+    found = [path for path in sorted(folder.rglob("[!.]*")) if path.is_file()]
+    found = [path for path in found if path.parent.name != listening.KEYS_NAME]
+    if not (sheets := [path for path in found if ".json" in path.name.lower()]):
+        raise InputError(f"{folder}: holds no .json file. Put the listeners' files there.")
+    for path in (path for path in found if path not in sheets):
+        log.warning("%s: left out, as it is no .json file.", path)
+    return sheets
+
+
 def _sheets(paths: Sequence[Path]) -> list[Sheet]:
     """The last that was saved of each sitting."""
     files = []
     for path in paths:
-        inside = path.glob("[!.]*.[jJ][sS][oO][nN]")
-        if not (found := sorted(inside) if path.is_dir() else [path]):
-            raise InputError(f"{path}: holds no .json file. Put the listeners' files there.")
-        files += found
+        files += _inside(path) if path.is_dir() else [path]
     latest: dict[str, Sheet] = {}
     for sheet in sorted(map(_read, files), key=lambda sheet: sheet.saved):
         if other := next((own for own in latest.values() if own.test != sheet.test), None):
@@ -108,8 +116,12 @@ def _tables(sheets: Sequence[Sheet], key: Sequence[Trial]) -> tuple[Table, Table
         for label in sorted(trial.versions.values(), key=lambda x: (x != trial.baseline, x)):
             heard[trial.dataset, trial.model, label].append(trial)
 
-    def row(names: tuple[str, ...], found: paired.Estimate) -> tuple[list[str], dict[str, object]]:
+    def row(
+        names: tuple[str, ...], found: paired.Estimate, lowest: float
+    ) -> tuple[list[str], dict[str, object]]:
         count, (low, high) = len(heard[names]), found.interval()
+        if low is not None and high is not None:
+            low, high = max(low, lowest), min(high, 100.0)
         record = dict(zip(("dataset", "model", "version"), names, strict=True))
         numbers = {"listeners": len(sheets), "trials": count, "mean": found.mean}
         cells = [*names, str(count), signed(found.mean, 1), span((low, high), 1)]
@@ -118,7 +130,7 @@ def _tables(sheets: Sequence[Sheet], key: Sequence[Trial]) -> tuple[Table, Table
     compared = {}
     for names, trials in heard.items():
         scores = _scores(sheets, trials, names[-1])
-        cells, record = row(names, _estimate(scores, trials))
+        cells, record = row(names, _estimate(scores, trials), 0.0)
         means.add([*cells[:-2], *(cell.replace("+", "") for cell in cells[-2:])], record)
         if names[-1] not in (REFERENCE, ANCHOR, NOISY, baseline := trials[0].baseline):
             compared[names] = _estimate(scores - _scores(sheets, trials, baseline), trials)
@@ -127,7 +139,7 @@ def _tables(sheets: Sequence[Sheet], key: Sequence[Trial]) -> tuple[Table, Table
         verdict = "none: one listener" if p is None else "no detectable difference"
         if p is not None and p < paired.ALPHA:
             verdict = "better" if found.mean > 0 else "worse"
-        cells, record = row(names, found)
+        cells, record = row(names, found, -100.0)
         more = {"p": found.p_value(), "corrected_p": p, "verdict": verdict}
         differences.add([*cells, p_text(p), verdict], record | more)
     return means, differences

@@ -8,6 +8,7 @@ import numpy as np
 from se_tf import atomic
 from se_tf.experiments import clips, comparisons, figures, markup, means, ranking, runs
 from se_tf.experiments.results import Block, Results
+from se_tf.scoring import metrics
 
 PAGE_NAME = "report.html"
 _CLIPS_OF_BLOCK = 3
@@ -89,6 +90,7 @@ def _notes(results: Results, compared: Sequence[comparisons.Comparison]) -> Iter
             f"{waiting}. Stopping when a verdict looks good makes it unreliable."
         )
     for block in results.blocks:
+        yield from _unscored(block)
         if lost := max((c.left_out for c in compared if c.block is block), default=0):
             yield (
                 f"{block.title}: up to {lost} test utterance(s) lack a score in some run, and are "
@@ -102,6 +104,20 @@ def _notes(results: Results, compared: Sequence[comparisons.Comparison]) -> Iter
         ends = [history[-1] for history in histories if history]
         if early := sum(e["step"] != cap and e["epoch"] + 1 < shared["--epochs"] for e in ends):
             yield f"{block.title}: {early} run(s) stopped early, so the arms' steps may differ."
+
+
+def _unscored(block: Block) -> Iterator[str]:
+    """Comparing only the seeds that worked would flatter a sampler that fails now and then."""
+    for arm, seeds in block.arms.items():
+        for seed, trained in seeds.items():
+            if lacking := [
+                metrics.TITLES[m] for m, g in trained.gains.items() if np.isnan(g).all()
+            ]:
+                yield (
+                    f"{block.title}: {block.label(arm)} with seed {seed} has no "
+                    f"{', '.join(lacking)} score at all, so there is no verdict on that, and the "
+                    "means lack this seed. Its scores.csv says why."
+                )
 
 
 def _design(block: Block) -> dict[str, Any]:

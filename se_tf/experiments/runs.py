@@ -142,10 +142,11 @@ class StudyFolder:
                 names = known | values if key[0] == "data" else [n for n in known if n in values]
                 if changed := [name for name in names if known.get(name) != values.get(name)]:
                     was, now = (side.get(changed[0], "absent") for side in (known, values))
+                    hint = " Folds depend on --study_group_by and --evaluation_seed too."
                     raise InputError(
                         f"{self.of(first)}: {changed[0]} was {was} in this run, and is {now} in "
                         f"{'the plan' if run.name == first.name else run.name}. Undo that, or use "
-                        "a new --study_dir."
+                        f"a new --study_dir.{hint * (key[0] == 'data' and run.folds > 1)}"
                     )
 
 
