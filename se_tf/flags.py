@@ -187,8 +187,14 @@ _number(
 _number("sb_seed", _SB["sb_seed"], "Fixes the SDE sampler's noise.", 0, 2**31 - 1)
 
 GROUPS["Optimiser"] = []
+_choice(
+    "optimizer",
+    _OPTIMIZER.optimizer,
+    ("adam", "muon"),
+    "muon orthogonalises the updates of matrices, and leaves the other weights to Adam.",
+)
 for _name, _text, _low, _high in (
-    ("learning_rate", "Adam's rate.", 0.0, math.inf),
+    ("learning_rate", "The optimiser's rate.", 0.0, math.inf),
     (
         "learning_rate_half_life",
         "Steps in which the rate halves, down to 5%; 0 keeps it.",
@@ -198,6 +204,7 @@ for _name, _text, _low, _high in (
     ("beta1", "Adam's decay of the mean gradient.", 0.0, 0.999999),
     ("beta2", "Adam's decay of the squared gradient.", 0.0, 0.999999),
     ("epsilon", "Adam's guard.", 1e-30, math.inf),
+    ("weight_decay", "Each step shrinks the kernels by this times the rate.", 0.0, math.inf),
     ("clip_gradient_norm", "Cap on the norm of the whole gradient; 0 sets none.", 0.0, math.inf),
     (
         "ema_decay",

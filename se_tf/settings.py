@@ -171,13 +171,15 @@ DEFAULT_EVALUATION_SEED = 2622
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OptimizerSettings:
-    """Adam, its rate schedule and the weight average. The defaults are the paper's."""
+    """The optimiser, its rate schedule and the weight average. The defaults are the paper's."""
 
+    optimizer: str = "adam"
     learning_rate: float = 1e-4
     learning_rate_half_life: int = 0
     beta1: float = 0.9
     beta2: float = 0.999
     epsilon: float = 1e-8
+    weight_decay: float = 0.0
     clip_gradient_norm: float = 0.0
     ema_decay: float = 0.999
     ema_warmup: bool = True

@@ -9,8 +9,7 @@ import tensorflow as tf
 
 from se_tf import cpu_kernels, models
 from se_tf.inference import enhancer
-from se_tf.models import light
-from se_tf.models.parts import front_end, kernels, ncsnpp, recurrence
+from se_tf.models.parts import front_end, gru_mask, kernels, ncsnpp, recurrence
 from tests.helpers import ROOT, hiss
 from tests.signals import CLEAN, NETWORK_GOLDENS, NOISY, golden_weights, summary
 
@@ -170,8 +169,8 @@ def test_light_streams_to_the_whole_file_result(monkeypatch):
 def test_lights_running_mean_equals_the_recursion():
     x = hiss(0, 2 * 100 * 257).reshape(2, 100, 257)
     sums = scipy.signal.lfilter([1], [1, -np.exp(-1 / 62)], [x, np.ones_like(x)], axis=2)
-    first, carried = light._running_mean(tf.constant(x[:, :70]), tf.zeros((2, 258)))
-    rest, _ = light._running_mean(tf.constant(x[:, 70:]), carried)
+    first, carried = gru_mask.running_mean(tf.constant(x[:, :70]), tf.zeros((2, 258)))
+    rest, _ = gru_mask.running_mean(tf.constant(x[:, 70:]), carried)
     np.testing.assert_allclose(tf.concat([first, rest], 1), sums[0] / sums[1], atol=1e-6)
 
 

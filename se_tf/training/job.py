@@ -65,7 +65,11 @@ class Start:
         # Other files bring other quantiles and flags with them, which is not worth saying.
         changes = [change for change in changes if "file(s)" in change] or changes
         state.refuse_changes(job.run.checkpoint_dir, changes)
-        for change in state.differences(saved["adjustable"], current["adjustable"]):
+        was, now = saved["adjustable"], current["adjustable"]
+        if (optimizer := was.get("--optimizer", "adam")) != now["--optimizer"]:  # Moments differ.
+            change = f"--optimizer was {optimizer} and is now {now['--optimizer']}"
+            state.refuse_changes(job.run.checkpoint_dir, [change])
+        for change in state.differences(was, {name: now.get(name) for name in was}):
             log.warning("Resuming with a change: %s.", change)
 
 

@@ -10,6 +10,7 @@ from se_tf import checkpoints, cpu_kernels, models
 from se_tf.errors import InputError
 from se_tf.models.parts import kernels
 from se_tf.settings import SAMPLE_RATE_HZ, DeviceSettings, OptimizerSettings
+from se_tf.training import muon
 from se_tf.training.devices import Devices
 
 INPUTS = ("noisy", "clean", "length", "seed")
@@ -160,9 +161,15 @@ class Stepper:
         for gradient, weight, average, (m, v) in zip(
             gradients, weights, averages, self._moments, strict=True
         ):
-            tf.raw_ops.ResourceApplyAdam(
-                var=weight.value.handle, m=m.handle, v=v.handle, grad=gradient * scale, **shared
-            )
+            is_kernel = weight.name.endswith("kernel")
+            if is_kernel and settings.weight_decay:
+                weight.value.assign(weight.value * (1 - learning_rate * settings.weight_decay))
+            if is_kernel and settings.optimizer == "muon" and len(weight.shape) == 2:
+                weight.value.assign_sub(learning_rate * muon.direction(gradient * scale, m))
+            else:
+                tf.raw_ops.ResourceApplyAdam(
+                    var=weight.value.handle, m=m.handle, v=v.handle, grad=gradient * scale, **shared
+                )
             average.value.assign_sub(share * (average.value - weight.value))
         return True
 

@@ -15,20 +15,30 @@ Spectrum = tuple[Tensor, Tensor]
 _POWER_FLOOR = 1e-24  # Roots of 0 have no gradient, and under XLA they give NaN.
 
 
+def product(x: Tensor, matrix: np.ndarray) -> Tensor:
+    """Multiplies the last axis of [batch, frame, values] as one product, not one for each row."""
+    flat = ops.matmul(ops.reshape(x, (-1, matrix.shape[0])), matrix)
+    return ops.reshape(flat, (ops.shape(x)[0], -1, matrix.shape[1]))
+
+
+def scaled(spectrum: Spectrum, gain: Tensor) -> Spectrum:
+    return spectrum[0] * gain, spectrum[1] * gain
+
+
 def rfft(frames: Tensor) -> Spectrum:
     if kernels.current().has_fft:
-        return ops.rfft(frames)
+        return kernels.current().rfft(frames)
     matrix = np.fft.rfft(np.eye(frames.shape[2]))
-    return ops.matmul(frames, np.float32(matrix.real)), ops.matmul(frames, np.float32(matrix.imag))
+    return product(frames, np.float32(matrix.real)), product(frames, np.float32(matrix.imag))
 
 
 def irfft(spectrum: Spectrum) -> Tensor:
     """To frames of an even length. The first and last bins' imaginary parts must be zero."""
     bins = spectrum[0].shape[2]
     if kernels.current().has_fft:
-        return ops.irfft(spectrum, fft_length=2 * (bins - 1))
+        return kernels.current().irfft(spectrum)
     matrix = np.fft.irfft(np.concatenate([np.eye(bins), 1j * np.eye(bins)]))
-    return ops.matmul(ops.concatenate(spectrum, axis=2), np.float32(matrix))
+    return product(ops.concatenate(spectrum, axis=2), np.float32(matrix))
 
 
 def hann(size: int) -> np.ndarray:

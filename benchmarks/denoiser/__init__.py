@@ -1,0 +1,1 @@
+"""The shipped model's data, training and comparison with its peers."""
