@@ -22,9 +22,9 @@ from se_tf.errors import InputError
 
 PROMPTS = [f"asterisk-core-sounds-{language}-g722" for language in ("en", "es", "it", "ru")]
 TRAIN_PACKAGES = [*PROMPTS, "asterisk-moh-opsound-g722", "festvox-ru", "redeclipse-data"]
-# Their audio is under the GPL, and is only scored.
-DEV_PACKAGES = ["fillets-ng-data-cs", "fillets-ng-data-nl", "bucklespring-data"]
-DEV_PACKAGES += ["tuxpaint-stamps-default"]
+# The first two are under the GPL. Their audio is only scored.
+DEV_PACKAGES = ["tuxpaint-stamps-default", "bucklespring-data", "asterisk-core-sounds-fr-g722"]
+DEV_LANGUAGES = ("be", "bg", "ca", "da", "el", "ro", "ru")
 HELD_OUT = {
     "street": ("Trafic", "RailTrain", "distant_cars"),
     "crowd": ("SportsCroud", "Market", "School"),
@@ -122,13 +122,17 @@ def training_noise(
 
 
 def dev_set(rng: Generator, packages: Path) -> Named:
-    """Voice actors in Czech and Dutch, with noises that no training file holds."""
-    for language, actor in itertools.product(("cs", "nl"), ("m", "v")):
-        paths = sorted(packages.glob(f"fillets-ng-data-{language}/**/*-{actor}-*.ogg"))
-        lines = (read([paths[number]]) for number in rng.permutation(len(paths)))
-        usable = (x for x in lines if 3 * RATE < len(x) < 7 * RATE)
-        for x in itertools.islice(usable, DEV_UTTERANCES // 4):
-            yield f"speech/{language}_{actor}", np.pad(x, RATE // 3)
+    """Eight voices, each on a microphone of its own, and noises that no training file holds."""
+    voices = {"prompts": sorted(packages.glob("asterisk-core-sounds-fr-g722/**/conf*.g722"))}
+    for language in DEV_LANGUAGES:
+        voices[language] = sorted(packages.glob(f"tuxpaint*/**/*_desc_{language}.ogg"))
+    for voice, paths in voices.items():
+        phrases = (read([paths[number]]) for number in rng.permutation(len(paths)))
+        for _ in range(DEV_UTTERANCES // len(voices)):
+            x = next(phrases)
+            while len(x) < 3 * RATE:
+                x = np.concatenate([x, next(phrases)])
+            yield f"speech/{voice}", np.pad(x[: 6 * RATE], RATE // 3)
     sounds = sorted(p for kind in ("wav", "ogg") for p in packages.glob(f"[lrt]*/**/*.{kind}"))
     for kind, names in HELD_OUT.items():
         for path in (p for p in sounds if p.name.startswith(names) and "_desc" not in p.name):
