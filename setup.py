@@ -14,7 +14,8 @@ setup(
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     packages=find_packages(include=["se_tf", "se_tf.*"]),
-    package_data={"se_tf": ["py.typed", "experiments/pages/*"]},
+    package_data={"se_tf": ["py.typed", "experiments/pages/*", "shipped/*"]},
+    entry_points={"console_scripts": ["se-tf = se_tf.__main__:main"]},
     python_requires=">=3.11",
     install_requires=[
         "absl-py>=2.0",
@@ -24,6 +25,7 @@ setup(
         "loky>=3.4",
         "matplotlib>=3.8",
         "numpy>=1.26",
+        "onnxruntime>=1.18",
         "pesq>=0.0.4",
         "platformdirs>=4.0",
         "praat-parselmouth>=0.4.4",
@@ -34,14 +36,17 @@ setup(
         "soxr>=0.5",
         "tensorboard>=2.16",
         "tensorflow>=2.16",
+        "tf2onnx>=1.17",
         "tqdm>=4.66",
     ],
     extras_require={
+        # speechmos declares none of what it imports.
+        "dnsmos": ["librosa>=0.10", "requests", "speechmos>=0.0.1.1"],
         "gpu": ["tensorflow[and-cuda]>=2.16"],
         # The last release of tensorflow-io has native ops for this TensorFlow alone.
         # Its TensorBoard imports pkg_resources, which later setuptools lack.
         "io": ["tensorflow-io==0.37.1", "tensorflow==2.16.*", "setuptools<81"],
         "nemo": ["omegaconf>=2.3", "torch>=2.6"],
-        "dev": ["mypy", "pytest", "pytest-xdist", "ruff", "selenium"],
+        "dev": ["ai-edge-litert", "build", "mypy", "pytest", "pytest-xdist", "ruff", "selenium"],
     },
 )

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from se_tf.errors import InputError
     from se_tf.inference.enhancer import Enhancer
+    from se_tf.inference.stream import Stream
     from se_tf.pipeline.library import MixedBatches
     from se_tf.pipeline.sampler import StratifiedSampler
     from se_tf.settings import MixSettings
 
 __version__ = "0.1.0"
-__all__ = ["Enhancer", "InputError", "MixSettings", "MixedBatches", "StratifiedSampler"]
+__all__ = ["Enhancer", "InputError", "MixSettings", "MixedBatches", "StratifiedSampler", "Stream"]
 
 _MODULES = {
     "Enhancer": "inference.enhancer",
@@ -23,6 +24,7 @@ _MODULES = {
     "MixSettings": "settings",
     "MixedBatches": "pipeline.library",
     "StratifiedSampler": "pipeline.sampler",
+    "Stream": "inference.stream",
 }
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -33,6 +34,19 @@ def writing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+@contextlib.contextmanager
+def filling(path: Path) -> Iterator[Path]:
+    """Yields a folder whose content moves into `path` when the block ends without an error."""
+    partial = path / f".{uuid.uuid4().hex}{_PARTIAL}"
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        for item in partial.iterdir():
+            item.rename(path / item.name)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:

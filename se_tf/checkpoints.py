@@ -20,6 +20,9 @@ from se_tf.errors import InputError
 
 FORMAT_VERSION = 1
 FLAGS_NAME = "flags.txt"
+ONNX_NAME = "model.onnx"
+SHIPPED_NAME = "shipped"  # In place of a path, this word names the model in the package.
+SHIPPED = Path(__file__).resolve().with_name("shipped")
 AVERAGE = "average/"  # Names the averaged weights in a training state.
 _HEADER = "header.json"  # Names the JSON inside an archive, as UTF-8 bytes.
 
@@ -31,10 +34,22 @@ class CheckpointFolder:
         self.path = path
         self.spec_path = path / "model.json"
         self.weights_path = path / "weights.npz"
+        self.onnx_path = path / ONNX_NAME
+        self.is_shipped = path == SHIPPED
+        self.name = SHIPPED_NAME if self.is_shipped else str(path)
+
+    def runs_on_onnx(self) -> bool:
+        """A run's own weights win over an export beside them, which may be older."""
+        return self.is_shipped or (self.onnx_path.is_file() and not self.spec_path.exists())
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps other runs from writing here. The system frees the lock of a killed process."""
+        if self.is_shipped:
+            raise InputError(
+                f"--checkpoint_dir={SHIPPED_NAME} cannot be trained in. Name a new folder, with "
+                f"--load_checkpoint_dir={SHIPPED_NAME}."
+            )
         if self.path.is_file():
             raise InputError(f"{self.path}: this is a file. --checkpoint_dir needs a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
@@ -110,12 +125,16 @@ def _read_archive(path: Path, prefix: str = "") -> tuple[Arrays, dict[str, Any]]
         return {name.removeprefix(prefix): archive[name] for name in names}, header
 
 
-def _checked(path: Path, header: dict[str, Any]) -> dict[str, Any]:
-    if (version := header.pop("format_version")) > FORMAT_VERSION:
+def check_version(path: Path, version: int, newest: int) -> None:
+    if version > newest:
         raise InputError(
             f"{path}: format {version} is from a newer se_tf, and this one reads up to "
-            f"{FORMAT_VERSION}. Upgrade se_tf."
+            f"{newest}. Upgrade se_tf."
         )
+
+
+def _checked(path: Path, header: dict[str, Any]) -> dict[str, Any]:
+    check_version(path, header.pop("format_version"), FORMAT_VERSION)
     return header
 
 

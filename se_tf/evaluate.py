@@ -6,25 +6,33 @@ On the fixed dev and test mixes. Data and mixing flags that are not given are th
 On a ready-made set:
   python -m se_tf.evaluate --clean_dir C --noisy_dir N --checkpoint_dir D --report_dir R
   python -m se_tf.evaluate --clean_dir C --noisy_dir N --enhanced_dir E --report_dir R
+
+On recordings with no clean reference, with DNSMOS:
+  python -m se_tf.evaluate --noisy_dir N --report_dir R
+
+--checkpoint_dir=shipped scores the model in the package.
 """
 
 from typing import Any
 
-from se_tf.cli import command, saved_flags, steps
+from se_tf import checkpoints
+from se_tf.cli import command, loading, saved_flags, steps
 from se_tf.cli.config import Config
 from se_tf.errors import InputError
 from se_tf.flags import FLAGS
-from se_tf.scoring import sets
+from se_tf.scoring import dnsmos, sets
 
 
 def main() -> None:
     if FLAGS.clean_dir or FLAGS.noisy_dir or FLAGS.enhanced_dir:
         return _score_ready_made(Config(of_trained_model=True))
     config = Config(of_trained_model=True, adopted=saved_flags.adopt())
-    folder, _ = config.trained_model()
+    folder = checkpoints.CheckpointFolder(config["checkpoint_dir"])
+    if not folder.runs_on_onnx():
+        folder.read_spec()
     if not (config["dev_files"] or config["test_files"]):
         raise InputError(
-            f"Nothing to score: the run in {folder.path} names no dev or test set. Give "
+            f"Nothing to score: the model in {folder.name} names no dev or test set. Give "
             "--test_files with its noise, or --clean_dir and --noisy_dir."
         )
     corpus = steps.load_corpus(config, "dev", "test")
@@ -34,21 +42,32 @@ def main() -> None:
 
 
 def _score_ready_made(config: Config) -> None:
-    config.require("clean_dir", "noisy_dir")
+    config.require("noisy_dir")
     if "report_dir" not in config.given:
-        if config["enhanced_dir"]:
+        if config["enhanced_dir"] or not config["report_dir"]:
             raise InputError("--report_dir is missing. Name a folder for the scores.")
         config.values["report_dir"] /= "ready_made"  # The run's own scores stay.
     clean, noisy, enhanced = (config[f"{side}_dir"] for side in ("clean", "noisy", "enhanced"))
+    if not clean:
+        dnsmos.check_installed()
     found = sets.ReadyMade.find(clean, noisy, enhanced, config["limit_test"])
     enhance, examples = None, 0
     about: dict[str, Any] = {"enhanced_dir": config["enhanced_dir"]}
     if not config["enhanced_dir"]:
-        enhancer, about = steps.load_enhancer(config)
+        enhancer, about = loading.load_enhancer(config)
         enhance, examples = enhancer.enhance, config["report_examples"]
     steps.prepare_report(config, found.paths())
-    named = {"ready_made": (found.utterances(enhance), len(found.clean))}
-    steps.score_and_report(config, named, about, examples)
+    utterances, total, folder = (
+        found.utterances(enhance),
+        len(found.references),
+        config["report_dir"],
+    )
+    if clean:
+        return steps.score_and_report(config, {"ready_made": (utterances, total)}, about, examples)
+    utterances = sets.with_examples(
+        utterances, folder / "examples", "no_reference", range(examples)
+    )
+    print(f"\n{dnsmos.write_report(folder, utterances, total, about)}\n\nScores: {folder}")
 
 
 if __name__ == "__main__":

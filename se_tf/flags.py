@@ -7,7 +7,7 @@ from typing import Any
 from absl import flags
 
 from se_tf import models, settings
-from se_tf.corpus import praat
+from se_tf.corpus import audio, praat
 from se_tf.settings import SPLITS
 
 FLAGS = flags.FLAGS
@@ -224,7 +224,7 @@ _switch("reduce_lr_on_plateau", _OPTIMIZER.reduce_lr_on_plateau, "Lower the rate
 GROUPS["Run"] = []
 _path("checkpoint_dir", "The run's folder. Default: se_tf/checkpoints in the XDG data home.")
 _path("summary_dir", "TensorBoard's folder. Default: summaries in the run's folder.")
-_path("load_checkpoint_dir", "Start a new run from the weights in this folder.")
+_path("load_checkpoint_dir", "Start a new run from the weights in this folder, or from: shipped.")
 _choice(
     "load_train",
     "auto",
@@ -275,18 +275,31 @@ _switch("spread_examples", False, "Take those from all over the set, not from it
 _choice(
     "load_evaluate", "auto", ("auto", "best", "last"), "Which weights to evaluate or enhance with."
 )
-_path("clean_dir", "A ready-made set: the clean files.", several=True)
+_path(
+    "clean_dir",
+    "A ready-made set: the clean files. Without them, the score is DNSMOS.",
+    several=True,
+)
 _path("noisy_dir", "A ready-made set: the noisy files, with the same names.", several=True)
 _path("enhanced_dir", "Score this output of any system, in place of a checkpoint's.", several=True)
 
 GROUPS["Enhancing"] = []
-_path("input", "A noisy file, or a folder of them.")
-_path("output", "The enhanced file, or a folder for them.")
+_path("input", "A noisy file, a folder of them, or - for raw samples on standard input.")
+_path("output", "The enhanced file, a folder for them, or - for raw samples on standard output.")
 _switch("overwrite", False, "Replace files in the output folder. An input is never replaced.")
+_number("attenuation_limit_db", None, "Leave the noise in, this far down. Default: no limit.", 0.0)
+_choice("pcm_format", "s16le", ("s16le", "s32le", "f32le"), "Of raw samples, in and out.")
+_number(
+    "pcm_rate_hz", settings.SAMPLE_RATE_HZ, "Of raw input.", audio.MIN_RATE_HZ, audio.MAX_RATE_HZ
+)
+_number("pcm_channels", 1, "Of raw input; they are interleaved.", 1, audio.MAX_CHANNELS)
+
+GROUPS["Exporting"] = []
+_string("export_formats", "Any of saved_model,onnx,litert. Default: all that the model allows.")
 
 GROUPS["Writing mixes"] = []
 _choice("split", "train", SPLITS, "The set to write. For se_tf.rank, the set to score: dev.")
-_path("output_dir", "A new or empty folder for the WAV files and mixes.csv.")
+_path("output_dir", "A new or empty folder for the mixes, or for an exported model.")
 
 GROUPS["Study"] = []
 _path("study_dir", "The folder for a study's runs and report.")

@@ -17,6 +17,7 @@ def bar(description: str, total: int, unit: str = "file", initial: int = 0) -> A
         desc=description,
         total=total,
         unit=unit,
+        unit_scale=unit == "B",
         initial=initial,
         disable=not (_shown and total),
         leave=False,

@@ -9,7 +9,7 @@ the run's own.
 import numpy as np
 
 from se_tf import atomic
-from se_tf.cli import command, saved_flags, steps
+from se_tf.cli import command, loading, saved_flags, steps
 from se_tf.cli.config import Config
 from se_tf.corpus import tables
 from se_tf.errors import InputError
@@ -22,6 +22,7 @@ def main() -> None:
     config.trained_model()
     name = config["split"] if "split" in config.given else "dev"
     config.require(f"{name}_files")
+    config.require("report_dir")
     folder = config["report_dir"] if "report_dir" in config.given else config["report_dir"] / "rank"
     corpus = steps.load_corpus(config, name)
     split = corpus.splits[name]
@@ -37,7 +38,8 @@ def main() -> None:
     corpus.write_skipped(folder)
     values = ranking.candidates(split.speech)
 
-    enhancer, _ = steps.load_enhancer(config)
+    enhancer, _ = loading.load_enhancer(config)
+    steps.start_tensorflow(config)
     from se_tf.pipeline.batches import Batches
 
     mixes = Batches.for_evaluation(split, config.mix, config["evaluation_seed"]).examples()

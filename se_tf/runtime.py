@@ -1,10 +1,11 @@
 """Starts TensorFlow for a command: quietly, and with the settings that suit this package."""
 
+import contextlib
 import logging
 import os
 import platform
 import sys
-import tempfile
+from collections.abc import Iterator
 
 
 def start(verbose: bool = False) -> None:
@@ -18,16 +19,24 @@ def start(verbose: bool = False) -> None:
         # TensorFlow leaves oneDNN off without AVX-512, but our convolutions gain from it there too.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     # Its libraries write to the descriptor while they load, before any log level applies.
+    with quiet(not verbose):
+        import tensorflow as tf
+
+        tf.config.list_physical_devices()
+    tf.get_logger().setLevel(logging.INFO if verbose else logging.ERROR)
+
+
+@contextlib.contextmanager
+def quiet(is_wanted: bool = True) -> Iterator[None]:
+    """Drops what the block writes to standard error, from Python or from native code."""
     sys.stderr.flush()
     console = os.dup(2)
-    with tempfile.TemporaryFile() as chatter:
-        if not verbose:
-            os.dup2(chatter.fileno(), 2)
+    with open(os.devnull, "wb") as nowhere:
+        if is_wanted:
+            os.dup2(nowhere.fileno(), 2)
         try:
-            import tensorflow as tf
-
-            tf.config.list_physical_devices()
+            yield
         finally:
+            sys.stderr.flush()
             os.dup2(console, 2)
             os.close(console)
-    tf.get_logger().setLevel(logging.INFO if verbose else logging.ERROR)

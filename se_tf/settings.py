@@ -167,6 +167,7 @@ DEFAULT_BATCH_SIZE = 8
 DEFAULT_FEATURE = "f3_mean"
 DEFAULT_QUANTILES = 4
 DEFAULT_EVALUATION_SEED = 2622
+FINE_TUNING_RATE = 2e-4  # From the shipped model; its first rate would undo what it has learnt.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from benchmarks.contestants import BATCH_SIZE, CROP_SAMPLES, RATE_HZ, Repeat
 from se_tf import models, settings
 from se_tf.corpus import splits, strata
 from se_tf.inference.enhancer import Enhancer
+from se_tf.inference.keras_network import KerasNetwork
 from se_tf.pipeline import mixer
 from se_tf.pipeline.batches import Batches
 from se_tf.training import cluster, devices, pace, step
@@ -87,7 +88,8 @@ def unet_step(corpus: Path, scratch: Path, name: str, size: str) -> Repeat:
 
 
 def unet_forward(corpus: Path, scratch: Path) -> Repeat:
-    enhancer, noisy = Enhancer(models.build(models.spec("cr"))), contestants.random_audio(1)[0]
+    enhancer = Enhancer(KerasNetwork(models.build(models.spec("cr"))))
+    noisy = contestants.random_audio(1)[0]
     return contestants.per_second(lambda: enhancer.enhance(noisy))
 
 

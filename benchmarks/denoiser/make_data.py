@@ -78,9 +78,7 @@ def training_speech(rng: Generator, corpus: list[np.ndarray], packages: Path) ->
         yield "speech", x
 
 
-def training_noise(
-    rng: Generator, corpus: Path, voices: list[np.ndarray], packages: Path
-) -> Named:
+def training_noise(rng: Generator, corpus: Path, voices: list[np.ndarray], packages: Path) -> Named:
     recorded = [read([entry.path]) for entry in listing.list_audio([corpus / "noise/train"])]
     events, places = ([x for x in recorded if (len(x) > LENGTH) == long] for long in (False, True))
     held_out = tuple(itertools.chain(*HELD_OUT.values()))
@@ -139,7 +137,9 @@ def dev_set(rng: Generator, packages: Path) -> Named:
             yield f"noise/{kind}", read([path])
     keys = [read([path]) for path in sorted(packages.glob("bucklespring-data/**/*.wav"))]
     for _ in range(3):
-        strokes = [np.pad(keys[n], (0, rng.integers(800))) for n in rng.integers(len(keys), size=60)]
+        strokes = [
+            np.pad(keys[n], (0, rng.integers(800))) for n in rng.integers(len(keys), size=60)
+        ]
         yield "noise/typing", np.concatenate(strokes)
 
 

@@ -33,7 +33,9 @@ def _wandering(rng: Generator, changes_per_second: float) -> np.ndarray:
 def shaped(rng: Generator, x: np.ndarray, db_per_octave: float, ripple_db: float) -> np.ndarray:
     octaves = np.log2(np.maximum(np.fft.rfftfreq(len(x), 1 / RATE), rng.uniform(15, 150)))
     knots = np.linspace(4, 13, rng.integers(4, 24))
-    gain_db = db_per_octave * octaves + np.interp(octaves, knots, rng.normal(0, ripple_db, len(knots)))
+    gain_db = db_per_octave * octaves + np.interp(
+        octaves, knots, rng.normal(0, ripple_db, len(knots))
+    )
     return unit(np.fft.irfft(np.fft.rfft(x) * 10 ** ((gain_db - gain_db.max()) / 20), len(x)))
 
 
@@ -62,7 +64,9 @@ def clatter(rng: Generator) -> np.ndarray:
         knock = shaped(rng, rng.standard_normal(len(seconds)), rng.uniform(-6, 3), 8)
         knock *= np.exp(-seconds / 10 ** rng.uniform(-2.8, -1.5))
         for hz in rng.uniform(400, 7500, rng.integers(5) * rng.integers(2)):
-            knock += 0.4 * np.sin(2 * np.pi * hz * seconds) * np.exp(-seconds / rng.uniform(0.01, 0.05))
+            knock += (
+                0.4 * np.sin(2 * np.pi * hz * seconds) * np.exp(-seconds / rng.uniform(0.01, 0.05))
+            )
         for start in rng.integers(LENGTH - len(knock), size=rng.integers(3, 30)):
             x[start : start + len(knock)] += under(rng, 0, 20) * knock
     return unit(unit(in_room(rng, x, (0.1, 0.7), (-3, 15))) + under(rng, 5, 35) * coloured(rng))

@@ -30,10 +30,16 @@ class Config:
     """The flags' values. Making one checks all that can be checked without reading any data.
 
     `of_trained_model` is for a command that only reads a model. `adopted` names the flags that came
-    from its run and not from the user.
+    from its run and not from the user. `prefers_shipped` is as in `trained_folder`.
     """
 
-    def __init__(self, *, of_trained_model: bool = False, adopted: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        *,
+        of_trained_model: bool = False,
+        prefers_shipped: bool = False,
+        adopted: Collection[str] = (),
+    ) -> None:
         self._adopted = adopted
         names = [name for group in GROUPS.values() for name in group]
         self.values: dict[str, Any] = {name: FLAGS[name].value for name in names}
@@ -41,11 +47,13 @@ class Config:
         for name in names:
             if self.values[name] == "":
                 self.values[name] = FLAGS[name].default
+            elif name.endswith("checkpoint_dir") and name in self.given:
+                self.values[name] = _model_folder(self.values[name])
             elif name in flags.PATHS and name in self.given:
                 self.values[name] = listing.absolute(self.values[name])
             elif name in flags.PATH_LISTS and name in self.given:
                 self.values[name] = ",".join(map(str, listing.split_paths(self.values[name])))
-        self._resolve_folders(of_trained_model)
+        self._resolve_folders(trained_folder(prefers_shipped) if of_trained_model else None)
         self.mix = self._resolve_mix()
         self.spec = models.spec(self["model"], self["model_size"] and self["model_size"].lower())
         self.batches = self._resolve_batches()
@@ -66,12 +74,12 @@ class Config:
         if name not in self.given:
             self.values[name] = value
 
-    def _resolve_folders(self, of_trained_model: bool) -> None:
-        self._default("checkpoint_dir", trained_folder() if of_trained_model else _default_folder())
-        self._default("summary_dir", self["checkpoint_dir"] / "summaries")
-        self._default("report_dir", self["checkpoint_dir"] / "report")
-        if of_trained_model:
-            self.values["checkpoint_dir"] = trained_folder()
+    def _resolve_folders(self, trained: Path | None) -> None:
+        self._default("checkpoint_dir", trained or _default_folder())
+        own = self["checkpoint_dir"]
+        self._default("summary_dir", own / "summaries")
+        self._default("report_dir", None if own == checkpoints.SHIPPED else own / "report")
+        self.values["checkpoint_dir"] = trained or own
         if self["load_checkpoint_dir"] == self["checkpoint_dir"]:  # DeepSpeech's way to resume.
             self.values["load_checkpoint_dir"] = None
 
@@ -221,7 +229,11 @@ class Config:
         self.values |= {"model": self.spec.name, "model_size": self.spec.size}
         for name in GROUPS["Model"][2:] + GROUPS["Sampler"]:
             self.values[name] = self.spec.settings.get(name)
-        for name, value in models.recipe(self.spec.name).optimizer.items():
+        recipe = models.recipe(self.spec.name)
+        defaults = recipe.optimizer | recipe.optimizer_by_size.get(self.spec.size, {})
+        if self["load_checkpoint_dir"] == checkpoints.SHIPPED and self["load_train"] != "init":
+            defaults["learning_rate"] = settings.FINE_TUNING_RATE
+        for name, value in defaults.items():
             self._default(name, value)
         return self.spec
 
@@ -253,7 +265,7 @@ class Config:
 def _line(name: str, value: Any) -> str:
     if isinstance(value, bool):
         return f"--{name}" if value else f"--no{name}"
-    text = str(value)
+    text = checkpoints.SHIPPED_NAME if value == checkpoints.SHIPPED else str(value)
     is_plain = not any(mark in text for mark in ("\\", " --", " #", "$")) and text == text.strip()
     return f"--{name}={text if is_plain else shlex.quote(text)}"
 
@@ -262,10 +274,20 @@ def _default_folder() -> Path:
     return platformdirs.user_data_path("se_tf") / "checkpoints"
 
 
-def trained_folder() -> Path:
-    """The run's folder or, if that holds no model, the one that the run would start from."""
-    named = [
-        listing.absolute(text) for text in (FLAGS.checkpoint_dir, FLAGS.load_checkpoint_dir) if text
-    ]
+def _model_folder(text: str) -> Path:
+    is_shipped = text.lower() == checkpoints.SHIPPED_NAME
+    return checkpoints.SHIPPED if is_shipped else listing.absolute(text)
+
+
+def trained_folder(prefers_shipped: bool = False) -> Path:
+    """The run's folder or, if that holds no model, the one that the run would start from.
+
+    With neither named, it is the default folder for the flags of a run, and the shipped model
+    otherwise. Unless that is preferred, a model in the default folder comes before it.
+    """
+    named = [_model_folder(t) for t in (FLAGS.checkpoint_dir, FLAGS.load_checkpoint_dir) if t]
+    if not named:
+        named = [] if prefers_shipped and not FLAGS.train_files else [_default_folder()]
+        named += [] if FLAGS.train_files else [checkpoints.SHIPPED]
     with_model = (path for path in named if checkpoints.CheckpointFolder(path).spec_path.exists())
-    return next(with_model, named[-1] if named else _default_folder())
+    return next(with_model, named[-1])

@@ -2,16 +2,15 @@
 
 import logging
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from se_tf import atomic, runtime
+from se_tf.cli import loading
 from se_tf.cli.config import Config
 from se_tf.corpus import splits, tfio_support
+from se_tf.errors import InputError
 from se_tf.flags import NOISE
 from se_tf.scoring import report, sets, utterances
-
-if TYPE_CHECKING:
-    from se_tf.inference.enhancer import Enhancer
 
 log = logging.getLogger(__name__)
 
@@ -36,31 +35,18 @@ def load_corpus(config: Config, *names: str) -> splits.Corpus:
     return corpus
 
 
-def load_enhancer(config: Config) -> tuple["Enhancer", dict[str, Any]]:
-    """Returns the trained model, and a description of it for a report."""
-    folder, spec = config.trained_model()
-    weights, about = folder.read_weights(config["load_evaluate"])
-    start_tensorflow(config)
-    from se_tf.inference import enhancer
-
-    description = {
-        "checkpoint_dir": str(folder.path),
-        "model": vars(spec),
-        "step": about.get("step"),
-    }
-    return enhancer.restore(folder, spec, weights), description
-
-
 def prepare_report(config: Config, inputs: Iterable[Any]) -> None:
     """Finds out now, and not after the work, whether the report can be written."""
-    folder = config["report_dir"]
+    if (folder := config["report_dir"]) is None:
+        raise InputError("--report_dir is missing. Name a folder for the scores.")
     outputs = [*(folder / name for name in report.FILE_NAMES), *folder.glob("examples/*.wav")]
     atomic.protect_inputs(outputs, inputs)
     folder.mkdir(parents=True, exist_ok=True)
 
 
 def score_splits(config: Config, scored: Iterable[splits.Split]) -> None:
-    enhancer, about = load_enhancer(config)
+    enhancer, about = loading.load_enhancer(config)
+    start_tensorflow(config)
     from se_tf.pipeline.batches import Batches
 
     named = {}

@@ -1,12 +1,13 @@
 """Reading and writing audio files, and the limits on what is read."""
 
 import contextlib
+import dataclasses
 import io
 import math
 import mmap
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,13 +20,15 @@ from se_tf.settings import SAMPLE_RATE_HZ
 
 SUFFIXES = frozenset(
     ".wav .wave .flac .ogg .oga .opus .mp3 .sph .nist .wv1 .wv2 .aif .aiff .aifc .au .caf .w64 "
-    ".rf64".split()
+    ".rf64 .snd .voc .avr .paf .pvf .sf .ircam .svx .8svx .wve .mp2".split()
 )
 MAX_HOURS = 6
 MAX_CHANNELS = 64
 MIN_RATE_HZ, MAX_RATE_HZ = 4000, 384000
-_MAX_MAGNITUDE = 2.0**31  # Float files are sometimes saved on an integer scale.
+MAX_MAGNITUDE = 2.0**31  # Float files are sometimes saved on an integer scale.
+WRITE_SAMPLES = 1 << 15  # One large write overflows the stack inside libsndfile's Vorbis encoder.
 _BLOCK_SAMPLES = 1 << 20
+_SYSTEM_ERROR = 2
 # Programs that write to a pipe cannot know the size, and put a number this large in its place.
 _PLACEHOLDER_SIZE = 0x7FFF0000
 _SHORT_CHUNK = re.compile(r"(?:data|SSND|Data Size|riff)\s*: (\d+) \(should be (\d+)\)")
@@ -96,11 +99,11 @@ def _header_fault(file: soundfile.SoundFile, head: bytes) -> str | None:
     return None
 
 
-def _blocks(path: Path, file: soundfile.SoundFile) -> Iterator[np.ndarray]:
+def read_blocks(path: Path, file: soundfile.SoundFile) -> Iterator[np.ndarray]:
     """Yields float32 [samples, channels] to the end of the file."""
     done = 0
     while len(block := file.read(_BLOCK_SAMPLES // file.channels, "float32", always_2d=True)):
-        if not np.abs(block).max() <= _MAX_MAGNITUDE:
+        if not np.abs(block).max() <= MAX_MAGNITUDE:
             raise AudioError(path, "it holds NaN, infinite or huge samples. Export it again.")
         done += len(block)
         yield block
@@ -161,7 +164,8 @@ def read_mono(path: Path) -> np.ndarray:
 def decode_mono(path: Path, file: soundfile.SoundFile) -> np.ndarray:
     samples, filled = np.empty(_max_length(file), np.float32), 0
     blocks: Iterator[np.ndarray] = (
-        block[:, 0] if file.channels == 1 else block.mean(axis=1) for block in _blocks(path, file)
+        block[:, 0] if file.channels == 1 else block.mean(axis=1)
+        for block in read_blocks(path, file)
     )
     if file.samplerate != SAMPLE_RATE_HZ:
         blocks = _resampled(blocks, file.samplerate)
@@ -180,7 +184,7 @@ def _resampled(blocks: Iterator[np.ndarray], rate_hz: int) -> Iterator[np.ndarra
 def read_channels(path: Path) -> tuple[np.ndarray, int, str]:
     """Returns float32 [samples, channels] as stored, the rate in Hz and the sample format."""
     with opened(path) as file:
-        return np.concatenate(list(_blocks(path, file))), file.samplerate, file.subtype
+        return np.concatenate(list(read_blocks(path, file))), file.samplerate, file.subtype
 
 
 def resample(samples: np.ndarray, from_hz: int, to_hz: int) -> np.ndarray:
@@ -202,27 +206,62 @@ def encode(samples: np.ndarray, rate_hz: int, container: str, subtype: str | Non
     buffer = io.BytesIO()
     channels = 1 if samples.ndim == 1 else samples.shape[1]
     with soundfile.SoundFile(buffer, "w", rate_hz, channels, subtype, format=container) as file:
-        # One large write overflows the stack inside libsndfile's Vorbis encoder.
-        for start in range(0, len(samples), 1 << 15):
-            file.write(samples[start : start + (1 << 15)])
+        for start in range(0, len(samples), WRITE_SAMPLES):
+            file.write(samples[start : start + WRITE_SAMPLES])
     # A float WAV's PEAK chunk holds the time of writing. Without it, equal audio gives equal files.
     if container == "WAV" and subtype in ("FLOAT", "DOUBLE"):
         return re.sub(rb"(?s)\A(.{12,80}PEAK.{8}).{4}", rb"\1\0\0\0\0", buffer.getvalue())
     return buffer.getvalue()
 
 
+@dataclasses.dataclass(frozen=True)
+class Form:
+    """How samples are stored, in libsndfile's names."""
+
+    rate_hz: int
+    channels: int
+    subtype: str
+    container: str = ""
+
+    def for_file(self, path: Path) -> "Form":
+        """Keeps the sample format where the file's container has it."""
+        container = self.container or container_for(path)
+        subtype = "OPUS" if path.suffix.lower() == ".opus" else self.subtype
+        # These codecs pad the audio to whole blocks, which would change its length.
+        pads = re.search("ADPCM|GSM|G72|MPEG", subtype) and container != "MP3"
+        if container == "MP3" or pads or not soundfile.check_format(container, subtype):
+            subtype = soundfile.default_subtype(container)
+        return dataclasses.replace(self, subtype=subtype, container=container)
+
+
+@contextlib.contextmanager
+def _encoding(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except soundfile.LibsndfileError as error:
+        is_disk = error.code == _SYSTEM_ERROR
+        remedy = "Check that the disk has room" if is_disk else "Write a .wav file instead"
+        raise AudioError(path, f"{error.error_string} {remedy}.") from None
+
+
 def write(
     path: Path, samples: np.ndarray, rate_hz: int = SAMPLE_RATE_HZ, subtype: str = "FLOAT"
 ) -> None:
     """Writes atomically, in the sample format `subtype` where the container has it."""
-    container = container_for(path)
-    subtype = "OPUS" if path.suffix.lower() == ".opus" else subtype
-    # These codecs pad the audio to whole blocks, which would change its length.
-    pads = re.search("ADPCM|GSM|G72|MPEG", subtype) and container != "MP3"
-    usable = soundfile.check_format(container, subtype) and not pads
-    try:
-        content = encode(samples, rate_hz, container, subtype if usable else None)
-    except soundfile.LibsndfileError as error:
-        raise AudioError(path, f"{error.error_string} Write a .wav file instead.") from None
+    form = Form(rate_hz, 1, subtype).for_file(path)
+    with _encoding(path):
+        content = encode(samples, rate_hz, form.container, form.subtype)
     with atomic.writing(path, durable=False) as file:
         file.write(content)
+
+
+def write_blocks(path: Path, blocks: Iterable[np.ndarray], form: Form) -> None:
+    """Writes a long file atomically, in a form that `Form.for_file` gave."""
+    layout = {"subtype": form.subtype, "format": form.container, "closefd": False}
+    with (
+        _encoding(path),
+        atomic.writing(path, durable=False) as raw,
+        soundfile.SoundFile(raw.fileno(), "w", form.rate_hz, form.channels, **layout) as file,
+    ):
+        for block in blocks:
+            file.write(block)

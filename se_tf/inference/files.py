@@ -1,7 +1,10 @@
 """Enhances a file or a folder tree."""
 
+import itertools
 import logging
-from collections.abc import Callable
+import math
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +12,13 @@ import numpy as np
 from se_tf import atomic, progress
 from se_tf.corpus import audio, listing
 from se_tf.errors import InputError
+from se_tf.inference.stream import Stream
 
 log = logging.getLogger(__name__)
+
+Streams = Callable[[int], Stream]  # Starts one for a sample rate.
+
+_IN_MEMORY_BYTES = 1 << 24
 
 
 def pair_up(
@@ -33,8 +41,9 @@ def pair_up(
         audio.max_decoded_length(source)  # Refuses a bad file before the model loads.
         is_folder = into_folder or target.is_dir() or not target.suffix
         pairs = [(source, target / source.name if is_folder else target)]
-    for _, output in pairs:
-        audio.container_for(output)
+    for path, output in pairs:
+        if output.suffix.lower() != path.suffix.lower():
+            audio.container_for(output)
     atomic.protect_inputs((output for _, output in pairs), (path for path, _ in pairs))
     if not overwrite and (taken := [o for _, o in pairs if o != target and o.exists()]):
         raise InputError(
@@ -44,26 +53,58 @@ def pair_up(
     return pairs
 
 
-def enhance_files(
-    enhance: Callable[[np.ndarray, int], np.ndarray], pairs: list[tuple[Path, Path]]
-) -> int:
+def enhance_files(streams: Streams, pairs: list[tuple[Path, Path]]) -> int:
     """Returns how many files failed. One bad file does not stop the others."""
+    sizes = [source.stat().st_size if source.exists() else 0 for source, _ in pairs]
     failures = 0
-    with progress.bar("Enhancing", len(pairs)) as bar:
-        for source, target in pairs:
+    with progress.bar("Enhancing", sum(sizes), "B") as bar:
+        for (source, target), size, end in zip(
+            pairs, sizes, itertools.accumulate(sizes), strict=True
+        ):
             try:
-                samples, rate_hz, subtype = audio.read_channels(source)
-                enhanced = enhance(samples, rate_hz)
-                peak = np.abs(enhanced).max()
-                keeps_floats = subtype in ("FLOAT", "DOUBLE") and source.suffix == target.suffix
-                if peak > 1 and not keeps_floats:
-                    log.warning(
-                        "%s: turned down %.2f dB so as not to clip.", target, 20 * np.log10(peak)
-                    )
-                    enhanced /= peak
-                audio.write(target, enhanced, rate_hz, subtype)
+                _enhance_file(
+                    streams, source, target, lambda share, size=size: bar.update(share * size)
+                )
             except audio.AudioError as error:
                 log.error("%s", error)
                 failures += 1
-            bar.update()
+            bar.update(end - bar.n)
     return failures
+
+
+def _enhance_file(
+    streams: Streams, source: Path, target: Path, advance: Callable[..., None]
+) -> None:
+    with audio.opened(source) as file:
+
+        def blocks() -> Iterator[np.ndarray]:
+            for block in audio.read_blocks(source, file):
+                yield block
+                advance(len(block) / file.frames)
+
+        same_kind = source.suffix.lower() == target.suffix.lower()
+        form = audio.Form(file.samplerate, file.channels, file.subtype, file.format * same_kind)
+        write_unclipped(target, streamed(streams(file.samplerate), blocks()), form)
+
+
+def streamed(stream: Stream, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    yield from map(stream.process, blocks)
+    yield stream.flush()
+
+
+def write_unclipped(path: Path, blocks: Iterable[np.ndarray], form: audio.Form) -> None:
+    """The peak is known only at the end, so a long recording waits in a temporary file."""
+    form, peak = form.for_file(path), 0.0
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=path.parent) as waiting:
+        for block in blocks:
+            peak = float(np.abs(block).max(initial=peak))
+            waiting.write(block.tobytes())
+        if not math.isfinite(peak):
+            raise audio.AudioError(path, "the model's output is not finite. Use another model.")
+        if (excess := 1.0 if form.subtype in ("FLOAT", "DOUBLE") else max(peak, 1.0)) > 1:
+            log.warning("%s: turned down %.2f dB so as not to clip.", path, 20 * math.log10(excess))
+        waiting.seek(0)
+        pieces = iter(lambda: waiting.read(4 * form.channels * audio.WRITE_SAMPLES), b"")
+        arrays = (np.frombuffer(piece, np.float32).reshape(-1, form.channels) for piece in pieces)
+        audio.write_blocks(path, (block / excess for block in arrays), form)

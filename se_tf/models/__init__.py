@@ -1,6 +1,6 @@
 """The models. Each module here is one `--model`; `parts/` holds what they share.
 
-A model's module defines `MODEL`, a subclass of `parts.base.Model`, and `RECIPE`, a literal with
+A model's module defines `MODEL`, which makes a `parts.base.Model`, and `RECIPE`, a literal with
 the fields of `Recipe`. The recipe is read from the source, so that flags can be checked without
 the seconds that importing Keras takes.
 """
@@ -24,6 +24,8 @@ class Recipe:
     sizes: dict[str, dict[str, Any]]  # Constructor arguments by size; the first is the default.
     options: dict[str, Any] = dataclasses.field(default_factory=dict)  # More, with their defaults.
     optimizer: dict[str, Any] = dataclasses.field(default_factory=dict)  # Of OptimizerSettings.
+    optimizer_by_size: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    is_causal: bool = False
     xla_on: list[str] = dataclasses.field(default_factory=list)  # "cpu", "gpu": where it is faster.
     # By size, the audio that a CPU computes at once: more is slower and takes more memory.
     cpu_part_seconds: dict[str, float] = dataclasses.field(default_factory=dict)

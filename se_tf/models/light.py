@@ -17,6 +17,7 @@ RECIPE = {
         "learning_rate_half_life": 3000,
         "clip_gradient_norm": 1.0,
     },
+    "is_causal": True,
     "xla_on": ["cpu"],  # On a GPU it would keep cuDNN from running the GRUs.
 }
 

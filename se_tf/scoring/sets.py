@@ -37,47 +37,50 @@ def from_mixes(
 
 @dataclasses.dataclass(frozen=True)
 class ReadyMade:
-    """Clean files, each with the noisy and maybe the enhanced file of the same name."""
+    """Clean files, or else noisy ones, each with the other sides' files of the same name."""
 
-    clean: list[Entry]
+    side: str
+    references: list[Entry]
     others: dict[str, list[Entry | None]]
 
     @classmethod
-    def find(cls, clean: str, noisy: str, enhanced: str | None, limit: int) -> "ReadyMade":
-        references, others = listing.list_audio(clean), {}
+    def find(cls, clean: str | None, noisy: str, enhanced: str | None, limit: int) -> "ReadyMade":
+        first, source = ("clean", clean) if clean else ("noisy", noisy)
+        references, others = listing.list_audio(source), {}
         for side, folder in (("noisy", noisy), ("enhanced", enhanced)):
-            if folder:
+            if folder and side != first:
                 found = listing.list_audio(folder)
                 matches = pairing.counterparts(references, found)
                 if not any(matches):
                     raise InputError(
-                        f"--{side}_dir={folder}: no file has the name of a file in {clean}, such "
+                        f"--{side}_dir={folder}: no file has the name of a file in {source}, such "
                         f"as {references[0].path.name}. Use the same names in both."
                     )
                 if extra := len(found) - len({match.path for match in matches if match}):
                     log.warning(
-                        "%s: %d file(s) have no clean file and are not scored.", folder, extra
+                        "%s: %d file(s) have no %s file and are not scored.", folder, extra, first
                     )
                 others[side] = matches
-        return cls(references[: limit or None], others)
+        return cls(first, references[: limit or None], others)
 
     def paths(self) -> list[Path]:
-        entries = itertools.chain(self.clean, *self.others.values())
+        entries = itertools.chain(self.references, *self.others.values())
         return [entry.path for entry in entries if entry]
 
     def utterances(self, enhance: Enhance | None) -> Iterator[Utterance]:
-        for number, entry in enumerate(self.clean):
+        for number, entry in enumerate(self.references):
             labels: dict[str, Any] = {
                 "wav_filename": str(entry.path),
                 "speaker": entry.speaker or None,
             }
-            signals = {"clean": _read(entry, "clean")}
+            signals = {"clean": _read(None, "clean"), self.side: _read(entry, self.side)}
             signals |= {side: _read(entries[number], side) for side, entries in self.others.items()}
             if enhance:
                 noisy = signals["noisy"]
                 signals["enhanced"] = noisy if isinstance(noisy, str) else enhance(noisy)
-            labels["note"] = _match_lengths(signals)
-            labels["snr_db"] = _snr_db(signals["clean"], signals["noisy"])
+            if self.side == "clean":
+                labels["note"] = _match_lengths(signals)
+                labels["snr_db"] = _snr_db(signals["clean"], signals["noisy"])
             yield Utterance(labels, **signals)
 
 

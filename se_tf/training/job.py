@@ -80,7 +80,7 @@ def find_start(run: RunSettings, spec: models.ModelSpec) -> Start:
             log.warning("--load_train=init never discards a run; use a new --checkpoint_dir.")
         origin = saved[1]["identity"].get("origin")
         asked = run.load_checkpoint_dir if run.load_train != "init" else None
-        if asked and str(asked) != origin:
+        if asked and checkpoints.CheckpointFolder(asked).name != origin:
             raise InputError(
                 f"--load_checkpoint_dir={asked}: {folder.path} holds a run that began from "
                 f"{origin or 'random weights'}. Use a new --checkpoint_dir, or drop this flag to "
@@ -106,4 +106,4 @@ def find_start(run: RunSettings, spec: models.ModelSpec) -> Start:
             f"{source.path}: holds --model={found.name} --model_size={found.size}, not "
             f"{spec.name} {spec.size}. Leave those flags out to take the model from it."
         )
-    return Start(weights=source.read_weights(run.load_train)[0], origin=str(source.path))
+    return Start(weights=source.read_weights(run.load_train)[0], origin=source.name)

@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from se_tf.inference.enhancer import Enhancer
+from se_tf.inference.keras_network import KerasNetwork
 from se_tf.models.parts.base import Model
 from se_tf.pipeline import records
 from se_tf.pipeline.batches import Batches
@@ -70,7 +71,7 @@ class Summaries:
 
     def review(self, model: Model, step: int) -> None:
         """Adds what `model` makes of the reviewed mixes. TensorBoard's slider picks the step."""
-        self._enhancer = self._enhancer or Enhancer(model)
+        self._enhancer = self._enhancer or Enhancer(KerasNetwork(model))
         with self._at(step):
             for tag, label, signals in self._clips():
                 signals["enhanced"] = self._enhancer.enhance(signals["noisy"])

@@ -21,6 +21,7 @@ class Model(keras.layers.Layer):
     # A causal model sets these and implements `initial_state` and `stream`.
     hop_samples = 0
     delay_samples = 0
+    piece_samples = 160_000  # How much of a long signal to enhance at once, to bound memory.
 
     def __init__(self) -> None:
         super().__init__(dtype="float32")

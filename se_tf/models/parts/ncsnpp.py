@@ -231,3 +231,8 @@ class NCSNpp(keras.layers.Layer):
             tap = ops.cast(self.taps[level](h), "float32")
             taps = tap if taps is None else taps + tap
         return self.head(taps)[:, :, :frames]
+
+
+def piece_samples(widths: Sequence[int]) -> int:
+    """The most audio whose activations fit in 1 GB along with TensorFlow and the weights."""
+    return min(max(4_000_000 // widths[0], 24_000), 160_000)

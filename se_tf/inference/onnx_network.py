@@ -1,0 +1,38 @@
+"""Runs an exported causal model on ONNX Runtime, which starts in a fraction of a second."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from se_tf import checkpoints
+from se_tf.errors import InputError
+
+FORMAT_VERSION = 1
+INPUTS, OUTPUTS = ("noisy", "state"), ["enhanced", "next_state"]
+_PIECE_HOPS = 128  # The activations of this many stay in a core's cache.
+
+
+class OnnxNetwork:
+    def __init__(self, path: Path) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # The operations are too small to share out.
+        options.log_severity_level = 4
+        content = path.read_bytes()
+        try:
+            self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+            about = self._session.get_modelmeta().custom_metadata_map
+            version = int(about["format_version"])
+            self.hop_samples = int(about["hop_samples"])
+            self.delay_samples = int(about["delay_samples"])
+        except Exception:  # ONNX Runtime's errors have no base class of their own.
+            raise InputError(f"{path}: damaged, or not from se_tf.export. Export again.") from None
+        checkpoints.check_version(path, version, FORMAT_VERSION)
+        self.piece_samples = _PIECE_HOPS * self.hop_samples
+
+    def initial_state(self) -> np.ndarray:
+        return np.zeros(self._session.get_inputs()[1].shape, np.float32)
+
+    def run(self, samples: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        output, state = self._session.run(OUTPUTS, {INPUTS[0]: samples[None], INPUTS[1]: state})
+        return output[0], state

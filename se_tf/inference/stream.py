@@ -1,0 +1,83 @@
+"""Enhances audio of any rate and any number of channels, a chunk at a time."""
+
+import numpy as np
+import soxr
+
+from se_tf.corpus import audio
+from se_tf.errors import InputError
+from se_tf.inference import channels
+from se_tf.inference.network import Network
+from se_tf.settings import SAMPLE_RATE_HZ
+
+
+def _checked(samples: np.ndarray) -> np.ndarray:
+    """Returns float32 [samples] or [samples, channels]."""
+    samples = np.asarray(samples)
+    if (
+        samples.dtype.kind != "f"
+        or not float(np.abs(samples).max(initial=0)) <= audio.MAX_MAGNITUDE
+    ):
+        raise InputError("samples: must be finite floats. Divide 16-bit integers by 32768.")
+    if samples.ndim != 1 and not (samples.ndim == 2 and 0 < samples.shape[1] <= audio.MAX_CHANNELS):
+        raise InputError(
+            f"samples: shape {samples.shape} is not [samples, channels]. Transpose it."
+        )
+    return np.ascontiguousarray(samples, np.float32)
+
+
+class Stream:
+    """What `process` and then `flush` return, joined, is what `Enhancer.enhance` gives."""
+
+    def __init__(
+        self, network: Network, sample_rate_hz: int, attenuation_limit_db: float | None
+    ) -> None:
+        if not audio.MIN_RATE_HZ <= sample_rate_hz <= audio.MAX_RATE_HZ:
+            raise InputError(
+                f"sample_rate_hz={sample_rate_hz}: must be within "
+                f"{audio.MIN_RATE_HZ}..{audio.MAX_RATE_HZ}."
+            )
+        if attenuation_limit_db is not None and not attenuation_limit_db >= 0:
+            raise InputError(f"attenuation_limit_db={attenuation_limit_db}: must be at least 0.")
+        self._network, self._rate_hz = network, sample_rate_hz
+        self._dry_share = 0 if attenuation_limit_db is None else 10 ** (-attenuation_limit_db / 20)
+        self._owed: np.ndarray | None = None  # The input whose output has not been returned yet.
+
+    def process(self, chunk: np.ndarray) -> np.ndarray:
+        """Takes floats as [samples] or [samples, channels]. Returns as much output as is ready."""
+        chunk = _checked(chunk)
+        if self._owed is None:
+            self._begin(chunk.shape[1] if chunk.ndim == 2 else 1)
+            self._owed = chunk[:0]
+        if chunk.shape[1:] != self._owed.shape[1:]:
+            raise InputError(
+                f"chunk: shape {chunk.shape} has other channels than the first. Call flush() "
+                "between recordings."
+            )
+        return self._advance(chunk, np.concatenate([self._owed, chunk]), last=False)
+
+    def flush(self) -> np.ndarray:
+        """Returns the rest of the output. The next chunk starts a new recording."""
+        if self._owed is None:
+            return np.zeros(0, np.float32)
+        output, self._owed = self._advance(self._owed[:0], self._owed, last=True), None
+        return output
+
+    def _begin(self, count: int) -> None:
+        kind = channels.Carried if self._network.hop_samples else channels.CrossFaded
+        self._channels = [kind(self._network) for _ in range(count)]
+        if self._rate_hz != SAMPLE_RATE_HZ:
+            self._down = soxr.ResampleStream(self._rate_hz, SAMPLE_RATE_HZ, count)
+            self._up = soxr.ResampleStream(SAMPLE_RATE_HZ, self._rate_hz, count)
+
+    def _advance(self, chunk: np.ndarray, owed: np.ndarray, last: bool) -> np.ndarray:
+        x = chunk.reshape(len(chunk), len(self._channels))
+        if self._rate_hz != SAMPLE_RATE_HZ:
+            x = self._down.resample_chunk(x, last)
+        x = np.stack([own.push(x[:, n], last) for n, own in enumerate(self._channels)], axis=1)
+        if self._rate_hz != SAMPLE_RATE_HZ:
+            x = self._up.resample_chunk(x, last)
+        if last and len(x) < len(owed):  # Resampling rounds the length.
+            x = np.pad(x, ((0, len(owed) - len(x)), (0, 0)))
+        dry, self._owed = owed[: len(x)], owed[len(x) :]
+        output = x[: len(dry)].reshape(dry.shape)
+        return self._dry_share * dry + (1 - self._dry_share) * output if self._dry_share else output
