@@ -8,7 +8,9 @@ import scipy.signal
 import tensorflow as tf
 
 from se_tf import cpu_kernels, models
-from se_tf.inference import enhancer
+from se_tf.inference import channels
+from se_tf.inference.enhancer import Enhancer
+from se_tf.inference.keras_network import KerasNetwork
 from se_tf.models.parts import front_end, gru_mask, kernels, ncsnpp, recurrence
 from tests.helpers import ROOT, hiss
 from tests.signals import CLEAN, NETWORK_GOLDENS, NOISY, golden_weights, summary
@@ -36,6 +38,7 @@ def golden_model(name, **settings):
         ("sb", "small", 1_041_370),
         ("sb", "tiny", 126_682),
         ("light", "small", 642_754),
+        ("light", "bands", 248_528),
     ],
 )
 def test_parameter_counts(name, size, count):
@@ -100,7 +103,7 @@ def test_the_cpu_convolution_has_tensorflows_gradients(shape, is_static):
 
 
 def test_one_example_meets_no_forward_convolution_op():
-    graph = enhancer.Enhancer(golden_model("cr"))._run.get_concrete_function().graph
+    graph = KerasNetwork(golden_model("cr")).graph.get_concrete_function().graph
     types = {op.type for op in graph.get_operations()}
     assert "Conv2DBackpropInput" in types and "Conv2D" not in types
 
@@ -122,12 +125,13 @@ def test_weights_depend_on_the_seed_alone(name):
 
 @pytest.mark.parametrize("name", models.names())
 def test_one_graph_keeps_every_length_and_silence(name):
-    run = enhancer.Enhancer(golden_model(name, **({"sb_steps": 2} if name == "sb" else {})))
+    network = KerasNetwork(golden_model(name, **({"sb_steps": 2} if name == "sb" else {})))
+    run = Enhancer(network)
     for length in (1, 300, 5120, 8200):
         output = run.enhance(hiss(0, length))
         assert output.shape == (length,) and np.isfinite(output).all() and output.any()
     assert not run.enhance(np.zeros(3000, np.float32)).any()
-    assert run._run.experimental_get_tracing_count() == 1
+    assert network.graph.experimental_get_tracing_count() == 1
 
 
 @pytest.mark.parametrize("name", models.names())
@@ -159,10 +163,10 @@ def test_light_with_an_open_mask_returns_its_input():
     np.testing.assert_allclose(model(Y[:, :5001]), Y[:, :5001], atol=1e-6)
 
 
-def test_light_streams_to_the_whole_file_result(monkeypatch):
+def test_light_streams_to_the_whole_file_result():
     model, noisy = golden_model("light"), hiss(0, 7777)
-    monkeypatch.setattr(enhancer, "CHUNK_SAMPLES", 1000)
-    streamed = enhancer.Enhancer(model).enhance(noisy)
+    model.piece_samples = 1000
+    streamed = Enhancer(KerasNetwork(model)).enhance(noisy)
     np.testing.assert_allclose(streamed, model(noisy[None])[0], atol=1e-5)
 
 
@@ -195,11 +199,26 @@ def test_own_recurrence_equals_keras_with_its_gradients():
 def test_chunks_of_a_long_file_join_without_a_seam(seconds):
     class Doubler(models.parts.base.Model):
         def call(self, noisy):
-            tf.debugging.assert_less_equal(tf.size(noisy), enhancer.CHUNK_SAMPLES)
+            limit = channels.WHOLE_SAMPLES if seconds <= 30 else self.piece_samples
+            tf.debugging.assert_less_equal(tf.size(noisy), limit)
             return 2 * noisy
 
     noisy = hiss(0, int(seconds * 16000))
-    np.testing.assert_allclose(enhancer.Enhancer(Doubler()).enhance(noisy), 2 * noisy, atol=1e-6)
+    stream = Enhancer(KerasNetwork(Doubler())).stream()
+    found = np.concatenate([*map(stream.process, np.array_split(noisy, 7)), stream.flush()])
+    np.testing.assert_allclose(found, 2 * noisy, atol=1e-6)
+
+
+def test_pieces_that_disagree_fade_into_each_other():
+    class Stepping:
+        hop_samples, piece_samples, calls = 0, 32000, 0
+
+        def run(self, samples, state):
+            self.calls += 1
+            return samples * self.calls, None
+
+    output = Enhancer(network := Stepping()).enhance(np.ones(31 * 16000))
+    assert output[-1] == network.calls == 21 and np.abs(np.diff(output)).max() < 3e-4
 
 
 def test_models_import_no_tensorflow():

@@ -39,7 +39,7 @@ def test_an_imported_model_computes_what_nemo_does(reference, tmp_path, monkeypa
     assert CheckpointFolder(tmp_path).read_spec().size == "paper"
     monkeypatch.setattr(sb, "complex_normal", lambda shape, seed: tf.zeros(shape))
     enhancer, expected = se_tf.Enhancer.load(tmp_path), np.load(reference / f"{name}.npz")
-    model, noisy = enhancer._model, front_end.to_spectrogram(tf.constant(SAMPLES[None]))
+    model, noisy = enhancer._network.model, front_end.to_spectrogram(tf.constant(SAMPLES[None]))
     estimate = (
         model.network(noisy)
         if name == "cr"

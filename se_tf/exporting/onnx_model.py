@@ -26,9 +26,9 @@ _GAP, _GAP_DOMAIN = "PyFuncStateless", "se_tf"
 
 def _gap(token: str, inputs: Sequence[tf.Tensor], *shapes: Sequence[int | None]) -> list[tf.Tensor]:
     outputs = tf.raw_ops.PyFuncStateless(input=inputs, token=token, Tout=[tf.float32] * len(shapes))
-    for output, shape in zip(outputs, shapes, strict=True):
-        output.set_shape(shape)
-    return outputs
+    return [
+        tf.reshape(x, [n or -1 for n in shape]) for x, shape in zip(outputs, shapes, strict=True)
+    ]
 
 
 def _waves(size: int) -> tf.Tensor:
@@ -48,13 +48,11 @@ class _WithGaps(kernels.Kernels):
     def recur(
         self, layer: keras.layers.GRU, x: tf.Tensor, memory: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        kernel, recurrent, bias = (weight.numpy() for weight in layer.cell.weights)
+        with tf.init_scope():
+            kernel, recurrent, bias = (weight.numpy() for weight in layer.cell.weights)
         weights = map(tf.constant, (kernel.T[None], recurrent.T[None], bias.reshape(1, -1)))
-        shape = (1, *memory.shape)
-        output, memory = _gap(
-            f"gru {layer.units}", [x, *weights, memory[None]], (None, *shape), shape
-        )
-        return tf.squeeze(output, 1), tf.squeeze(memory, 0)
+        inputs, shapes = [x, *weights, memory[None]], [(None, *memory.shape), memory.shape]
+        return tuple(_gap(f"gru {layer.units}", inputs, *shapes))
 
     def fading_sums(self, x: tf.Tensor, before: tf.Tensor, span_frames: int) -> tf.Tensor:
         return _gap(f"sums {span_frames}", [before, x], x.shape)[0]

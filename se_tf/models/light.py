@@ -17,6 +17,14 @@ RECIPE = {
         "learning_rate_half_life": 3000,
         "clip_gradient_norm": 1.0,
     },
+    "optimizer_by_size": {
+        "bands": {
+            "optimizer": "muon",
+            "learning_rate": 4e-3,
+            "learning_rate_half_life": 6000,
+            "weight_decay": 0.02,
+        },
+    },
     "is_causal": True,
     "xla_on": ["cpu"],  # On a GPU it would keep cuDNN from running the GRUs.
 }

@@ -33,7 +33,7 @@ def compressed_error(estimate: Spectrum, target: Spectrum) -> Tensor:
 
 
 def si_sdr_db(estimate: Tensor, target: Tensor, lengths: Tensor) -> Tensor:
-    """Of waveforms with a power of about 1. It levels off at 30 dB, and at 0 for a silent target."""
+    """Of waveforms with a power of about 1. It levels off at 30 dB; silence scores 0."""
     scale = valid_mean(estimate * target, lengths) / (valid_mean(target * target, lengths) + 1e-3)
     wanted = scale[:, None] * target
     signal, error = (valid_mean(ops.square(x), lengths) for x in (wanted, estimate - wanted))

@@ -5,6 +5,7 @@ Here the loops hold only what depends on the frame before; the rest is a few lar
 """
 
 import keras
+import numpy as np
 from keras import ops
 
 from se_tf.models.parts.base import Tensor
@@ -27,15 +28,11 @@ def _project(x: Tensor, kernel: Tensor) -> Tensor:
 
 def _gates(from_input: Tensor, from_memory: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The update gate, the reset gate, the candidate, and the memory's part in the candidate."""
-    update, reset, candidate = ops.split(from_input, 3, axis=-1)
-    memory_update, memory_reset, recalled = ops.split(from_memory, 3, axis=-1)
-    reset = ops.sigmoid(reset + memory_reset)
-    return (
-        ops.sigmoid(update + memory_update),
-        reset,
-        ops.tanh(candidate + reset * recalled),
-        recalled,
-    )
+    # With a sigmoid for each gate, XLA makes one loop of all this, which it does not vectorise.
+    units = from_input.shape[-1] // 3
+    gates = ops.sigmoid(from_input[..., : 2 * units] + from_memory[..., : 2 * units])
+    update, reset, recalled = gates[..., :units], gates[..., units:], from_memory[..., 2 * units :]
+    return update, reset, ops.tanh(from_input[..., 2 * units :] + reset * recalled), recalled
 
 
 @ops.custom_gradient
@@ -57,26 +54,23 @@ def _recur(inputs: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
         by_candidate = (1 - update) * (1 - candidate * candidate)
         by_recalled = by_candidate * reset
         by_update = (before - candidate) * update * (1 - update)
-        slopes = ops.concatenate([by_update, by_recalled * recalled * (1 - reset), by_recalled], 2)
+        slopes = ops.stack([by_update, by_recalled * recalled * (1 - reset), by_recalled], 2)
         transposed = ops.transpose(kernel)
 
-        def backward(later: Tensor, frame: Tensor) -> tuple[Tensor, Tensor]:
-            direct, kept, slope = (
-                frame[:, :units],
-                frame[:, units : 2 * units],
-                frame[:, 2 * units :],
-            )
-            total = direct + later
-            return total * kept + ops.matmul(
-                ops.concatenate([total] * 3, 1) * slope, transposed
-            ), total
-
         direct = given[0] if upstream is None else upstream
-        # One tensor, because Keras cannot scan over several whose length is not known yet.
-        frames = ops.concatenate([direct, update, slopes], axis=2)
+
+        def backward(later: Tensor, frame: Tensor) -> tuple[Tensor, Tensor]:
+            total = direct[frame] + later
+            of_sums = ops.reshape(total[:, None] * slopes[frame], (-1, 3 * units))
+            return total * update[frame] + ops.matmul(of_sums, transposed), total
+
+        # Over numbers, because Keras cannot scan over several tensors whose length is not known.
+        frames = ops.arange(ops.shape(inputs)[0], dtype="int32")
         _, totals = ops.scan(backward, silence, frames, reverse=True)
-        of_memory = ops.concatenate([totals] * 3, 2) * slopes
-        of_inputs = ops.concatenate([of_memory[..., : 2 * units], totals * by_candidate], 2)
+        of_memory = totals[:, :, None] * slopes
+        is_candidate = np.arange(3)[:, None] == 2
+        of_inputs = ops.where(is_candidate, (totals * by_candidate)[:, :, None], of_memory)
+        of_inputs = ops.reshape(of_inputs, ops.shape(inputs))
         flat = ops.reshape(of_memory, (-1, 3 * units))
         of_kernel = ops.matmul(ops.transpose(ops.reshape(before, (-1, units))), flat)
         return of_inputs, of_kernel, ops.sum(flat, axis=0)

@@ -1,0 +1,65 @@
+"""The parts of `light`'s `bands` size: its loss and its optimiser."""
+
+import numpy as np
+import pytest
+import scipy.stats
+import tensorflow as tf
+
+from se_tf import models
+from se_tf.corpus import audio
+from se_tf.models.parts import causal, losses, spectra
+from se_tf.scoring import metrics
+from se_tf.training import muon
+from tests import helpers
+from tests.helpers import hiss
+
+CLEAN, NOISE = audio.read_channels(helpers.DATA / "pair.wav")[0].T
+
+
+@pytest.fixture(scope="module")
+def model():
+    return models.build(models.spec("light", "bands"))
+
+
+def test_training_computes_what_streaming_does(model):
+    spectrum = causal.frames_as_streamed(hiss(0, (3, 2000)))
+    trained, streamed = (
+        model.filtered(spectrum, model.initial_state(3)[2:], resumable=resumable)[0]
+        for resumable in (False, True)
+    )
+    np.testing.assert_allclose(trained, streamed, atol=1e-5)
+
+
+def test_the_loss_skips_padding_other_examples_and_the_level(model):
+    clean, noisy = hiss(0, (2, 2048)), hiss(0, (2, 2048)) + hiss(1, (2, 2048))
+    noisy[0, 1000:], lengths = 0, tf.constant([1000, 2048])
+    together = model.example_losses(noisy, clean, lengths, None)
+    alone = model.example_losses(noisy[:1, :1000] / 50, clean[:1, :1000] / 50, lengths[:1], None)
+    assert float(together[0]) == pytest.approx(float(alone[0]), rel=1e-3)
+
+
+def test_the_disturbance_ranks_degradations_as_pesq_does():
+    clean = CLEAN / CLEAN.std()
+    noises = [x / x.std() for x in (NOISE, hiss(0, len(clean)))]
+    mixes = np.float32([clean + 10 ** (-snr / 20) * x for snr in (15, 25, 35, 45) for x in noises])
+    window = spectra.hann(512) / 192**0.5
+    estimate, target = (causal.frames_as_streamed(x, window) for x in (mixes, clean[None]))
+    found = losses.disturbance(estimate, target, tf.constant([250]))
+    assert scipy.stats.spearmanr(found, [metrics.pesq(clean, x) for x in mixes])[0] < -0.9
+    assert float(losses.disturbance(target, target, tf.constant([250]))[0]) < 0.02
+
+
+def test_the_losses_si_sdr_is_the_metric_below_its_ceiling():
+    clean, noisy = hiss(0, 9000, 1), 0.7 * hiss(0, 9000, 1) + hiss(1, 9000, 0.3)
+    found = losses.si_sdr_db(noisy[None], clean[None], tf.constant([9000]))
+    assert float(found[0]) == pytest.approx(metrics.si_sdr_db(clean, noisy), abs=0.1)
+
+
+@pytest.mark.parametrize("shape", [(8, 30), (30, 8)])
+def test_muon_keeps_the_singular_vectors_and_evens_out_the_values(shape):
+    gradient = hiss(0, shape) * np.geomspace(1, 30, shape[1], dtype=np.float32)
+    momentum = tf.Variable(tf.zeros(shape))
+    update = muon.direction(tf.constant(gradient), momentum).numpy() / (0.2 * 30**0.5)
+    left, _, right = np.linalg.svd(gradient, full_matrices=False)
+    np.testing.assert_allclose(left.T @ update @ right.T, 0.92 * np.eye(8), atol=0.3)
+    np.testing.assert_array_equal(momentum, gradient)

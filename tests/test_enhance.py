@@ -1,0 +1,137 @@
+"""`se_tf.enhance` with the shipped model: files as users have them, and pipes."""
+
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+
+import se_tf
+from se_tf.corpus import audio
+from se_tf.inference import files, pcm
+from tests import helpers
+from tests.helpers import hiss, run_here, write
+
+NOISY = audio.read_channels(helpers.DATA / "pair.wav")[0][:24000].mean(axis=1)
+WITHOUT_FRAMEWORKS = """
+import sys
+sys.modules["tensorflow"] = sys.modules["keras"] = sys.modules["scipy"] = None
+from se_tf.__main__ import main
+main()
+"""
+PIPES = ["-c", WITHOUT_FRAMEWORKS, "enhance", "--input", "-", "--output", "-"]
+
+
+def piped(content, *flags):
+    command = [sys.executable, *PIPES, *map(str, flags)]
+    return subprocess.run(command, input=content, capture_output=True, cwd=helpers.ROOT)
+
+
+def test_a_tree_of_every_format_keeps_its_form(tmp_path, capsys):
+    cases = {
+        "a.wav": (48000, 6, "PCM_24", "WAVEX"),
+        "b.wav": (8000, 1, "ULAW", "WAV"),
+        "c.wav": (96000, 2, "DOUBLE", "RF64"),
+        "d.wav": (11025, 1, "PCM_U8", "WAV"),
+        "x/e.FLAC": (44100, 2, "PCM_16", "FLAC"),
+        "x/f.ogg": (32000, 2, "VORBIS", "OGG"),
+        "x/g.opus": (48000, 1, "OPUS", "OGG"),
+        "x/y/h.mp3": (44100, 2, "MPEG_LAYER_III", "MP3"),
+        "x/y/i.aiff": (22050, 1, "PCM_32", "AIFF"),
+        "j.caf": (16000, 2, "ALAC_16", "CAF"),
+        "k.voc": (16000, 1, "PCM_16", "VOC"),
+    }
+    for name, (rate, channels, subtype, container) in cases.items():
+        samples = np.stack([audio.resample(NOISY, 16000, rate)[:-3]] * channels, axis=1)
+        write(tmp_path / "in" / name, samples, rate, subtype, format=container)
+    whole = (tmp_path / "in/x/e.FLAC").read_bytes()
+    (tmp_path / "in/cut.flac").write_bytes(whole[: len(whole) // 2])
+    result = run_here(capsys, "enhance", f"--input={tmp_path}/in", f"--output={tmp_path}/out")
+    assert "cut.flac" in result.refusal() and "Enhanced 11 of 12" in result.out
+    assert len([path for path in (tmp_path / "out").rglob("*") if path.is_file()]) == 11
+    for name in cases:
+        before, after = (soundfile.info(tmp_path / side / name) for side in ("in", "out"))
+        for fact in "frames", "samplerate", "channels", "subtype", "format":
+            assert getattr(before, fact) == getattr(after, fact), name
+        x, y = (audio.read_channels(tmp_path / side / name)[0][:, -1] for side in ("in", "out"))
+        assert np.argmax([np.roll(y, lag) @ x for lag in range(-40, 41)]) in (39, 40, 41), name
+
+
+def test_a_file_in_blocks_equals_the_array(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(audio, "_BLOCK_SAMPLES", 5000)
+    monkeypatch.setattr(files, "_IN_MEMORY_BYTES", 9000)
+    noisy = np.stack([NOISY, NOISY[::-1]], axis=1)
+    flags = "--input", write(tmp_path / "a.wav", noisy, 44100), "--output", tmp_path / "b.wav"
+    run_here(capsys, "enhance", *flags).check()
+    expected = se_tf.Enhancer.load().enhance(noisy, 44100)
+    np.testing.assert_allclose(soundfile.read(flags[-1])[0], expected, atol=1e-5)
+    run_here(capsys, "enhance", *flags, "--attenuation_limit_db=0").check()
+    np.testing.assert_array_equal(soundfile.read(flags[-1], dtype="float32")[0], noisy)
+
+
+def test_output_that_would_clip_is_turned_down_with_a_warning(tmp_path, capsys):
+    source = write(tmp_path / "a.wav", 2 * NOISY / np.abs(NOISY).max())
+    flags = "--input", source, "--attenuation_limit_db=0", "--output"
+    assert "turned down 6.02 dB" in run_here(capsys, "enhance", *flags, tmp_path / "b.flac").err
+    expected = NOISY / np.abs(NOISY).max()
+    np.testing.assert_allclose(soundfile.read(tmp_path / "b.flac")[0], expected, atol=1e-4)
+    assert "turned down" not in run_here(capsys, "enhance", *flags, tmp_path / "c.wav").check().err
+    assert np.abs(soundfile.read(tmp_path / "c.wav")[0]).max() == 2
+
+
+@pytest.mark.parametrize(("name", "rate", "channels"), [("s16le", 16000, 1), ("f32le", 48000, 2)])
+def test_a_pipe_gives_the_whole_files_result_without_tensorflow(name, rate, channels):
+    kind, scale, _ = pcm.FORMATS[name]
+    sent = (NOISY * scale).astype(kind).reshape(-1, channels)
+    layout = f"--pcm_format={name}", f"--pcm_rate_hz={rate}", f"--pcm_channels={channels}"
+    result = piped(sent.tobytes() + b"\1", *layout)
+    assert result.returncode == 0 and b"Left out 1 byte" in result.stderr
+    found = np.frombuffer(result.stdout, kind).reshape(sent.shape) / scale
+    np.testing.assert_allclose(found, se_tf.Enhancer.load().enhance(sent / scale, rate), atol=1e-4)
+
+
+def test_a_pipe_answers_before_its_input_ends():
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": helpers.ROOT}
+    with subprocess.Popen([sys.executable, *PIPES], **options) as process:
+        process.stdin.write(np.int16(hiss(0, 512) * 32768).tobytes())
+        process.stdin.flush()
+        assert len(process.stdout.read(2 * 256)) == 2 * 256
+        assert len(process.communicate()[0]) == 2 * 256
+
+
+def test_a_pipe_can_be_one_end(tmp_path):
+    sent = np.int16(NOISY * 32768)
+    assert piped(sent.tobytes(), "--output", tmp_path / "a.flac").returncode == 0
+    stored = soundfile.read(tmp_path / "a.flac", dtype="int16")[0]
+    back = piped(b"", "--input", write(tmp_path / "b.wav", sent, subtype="PCM_16")).stdout
+    np.testing.assert_allclose(np.frombuffer(back, "<i2"), stored, atol=1)
+
+
+def test_clipping_on_a_pipe_is_counted(caplog):
+    pcm.write(pipe := io.BytesIO(), [np.float32([1.5, 1, -2]), np.float32([3])], "s32le")
+    assert np.frombuffer(pipe.getvalue(), "<i4").tolist() == [2**31 - 1] * 2 + [-(2**31), 2**31 - 1]
+    assert "3 sample(s) were clipped" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "flag", "message"),
+    [
+        (b"RIFF" + bytes(99), "--log_level=2", "with a header"),
+        (b"", "--log_level=2", "no samples arrived"),
+        (b"\xff" * 8, "--pcm_format=f32le", "Check --pcm_format"),
+    ],
+)
+def test_a_bad_pipe_gets_one_line(content, flag, message):
+    result = piped(content, flag)
+    assert message in helpers.Result(result.returncode, "", result.stderr.decode()).refusal()
+
+
+def test_the_se_tf_command_lists_every_command():
+    listed = helpers.run("-m", "se_tf").check().out
+    package = helpers.ROOT / "se_tf"
+    commands = [path.stem for path in package.glob("*.py") if "command.run(" in path.read_text()]
+    assert len(commands) == 8 and all(f"\n  {name} " in listed for name in commands)
+    assert helpers.run("-m", "se_tf", "--version").check().out == f"se-tf {se_tf.__version__}\n"
+    assert "no command" in helpers.run("-m", "se_tf", "denoise").refusal()

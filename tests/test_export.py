@@ -1,0 +1,145 @@
+"""Each export in its own runtime, against Keras; fine-tuning; and scores without a reference."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+
+import se_tf
+from se_tf import checkpoints
+from se_tf.corpus import audio
+from se_tf.inference import keras_network
+from tests import helpers
+from tests.helpers import run_here, write
+
+pytestmark = pytest.mark.deployment
+
+CLEAN, NOISE = audio.read_channels(helpers.DATA / "pair.wav")[0].T
+NOISY = (CLEAN + 0.5 * NOISE)[8000 : 8000 + 40 * 256]
+STORED = helpers.ROOT / "tests/fixtures/checkpoints/format1"
+RUN_SAVED_MODEL = """
+import sys, numpy as np, tensorflow as tf
+model, noisy = tf.saved_model.load(sys.argv[1] + "/saved_model"), np.load(sys.argv[2])[None]
+found = {"whole": model.signatures["serving_default"](noisy=noisy)["enhanced"][0]}
+if stream := model.signatures.get("stream"):
+    state = tf.zeros(stream.structured_input_signature[1]["state"].shape)
+    first = stream(noisy=noisy[:, :768], state=state)
+    rest = stream(noisy=noisy[:, 768:], state=first["next_state"])
+    found["stream"] = np.concatenate([first["enhanced"][0], rest["enhanced"][0]])
+assert "se_tf" not in sys.modules
+np.savez(sys.argv[3], **found)
+"""
+WITHOUT_US = """
+import runpy, sys
+sys.modules["tensorflow"] = sys.modules["keras"] = sys.modules["se_tf"] = None
+runpy.run_path(sys.argv.pop(1), run_name="__main__")
+"""
+
+
+@pytest.fixture(scope="module", params=["shipped", "light", "cr", "sb"])
+def exported(request, tmp_path_factory):
+    """The export's folder, and what Keras makes of `NOISY`."""
+    path = checkpoints.SHIPPED if request.param == "shipped" else STORED / request.param
+    target, folder = tmp_path_factory.mktemp("export") / "new", checkpoints.CheckpointFolder(path)
+    named = [] if request.param == "shipped" else [f"--checkpoint_dir={path}"]
+    result = helpers.run("-m", "se_tf.export", *named, f"--output_dir={target}").check()
+    assert all(line.startswith("Writing ") for line in result.err.splitlines())
+    model = keras_network.restore(folder, folder.read_spec(), folder.read_weights()[0])
+    return target, se_tf.Enhancer(keras_network.KerasNetwork(model)).enhance(NOISY)
+
+
+def test_exports_equal_keras_in_their_own_runtimes(exported, tmp_path):
+    folder, expected = exported
+    np.save(tmp_path / "in.npy", NOISY)
+    helpers.run("-c", RUN_SAVED_MODEL, folder, tmp_path / "in.npy", tmp_path / "out.npz").check()
+    found, about = np.load(tmp_path / "out.npz"), json.loads((folder / "export.json").read_text())
+    np.testing.assert_allclose(found["whole"], expected, atol=1e-4)
+    if "hop_samples" not in about:
+        assert sorted(path.name for path in folder.iterdir()) == ["export.json", "saved_model"]
+        return
+    delay = about["delay_samples"]
+    np.testing.assert_allclose(found["stream"][delay:], expected[:-delay], atol=1e-5)
+    np.testing.assert_allclose(se_tf.Enhancer.load(folder).enhance(NOISY), expected, atol=1e-5)
+    source = write(tmp_path / "a.wav", NOISY)
+    for name in "model.onnx", "model.tflite":
+        target = tmp_path / f"{name}.wav"
+        helpers.run(
+            "-c", WITHOUT_US, "examples/run_export.py", folder / name, source, target
+        ).check()
+        np.testing.assert_allclose(soundfile.read(target)[0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([f"--checkpoint_dir={STORED}/cr", "--export_formats=ONNX"], "needs a causal model"),
+        (["--export_formats=coreml"], "no format is called"),
+        ([f"--output_dir={STORED}"], "exists already"),
+    ],
+)
+def test_bad_exports_are_refused(tmp_path, capsys, flags, message):
+    assert message in run_here(capsys, "export", f"--output_dir={tmp_path}/a", *flags).refusal()
+    assert not (tmp_path / "a").exists()
+
+
+def test_a_damaged_or_newer_export_is_refused(tmp_path):
+    import onnx
+
+    model = onnx.load(checkpoints.SHIPPED / "model.onnx")
+    next(item for item in model.metadata_props if item.key == "format_version").value = "2"
+    for content, message in (model.SerializeToString(), "Upgrade"), (b"text", "damaged"):
+        (tmp_path / "model.onnx").write_bytes(content)
+        with pytest.raises(se_tf.InputError, match=message):
+            se_tf.Enhancer.load(tmp_path)
+
+
+def test_fine_tuning_starts_from_the_shipped_model_and_resumes(small, tmp_path, capsys):
+    flags = [f"--flagfile={small}/data.flags", "--test_files=", "--crop_seconds=0.5", "--noxla"]
+    flags += ["--load_checkpoint_dir=shipped", f"--checkpoint_dir={tmp_path}"]
+    run_here(capsys, "train", *flags, "--max_steps=2").check()
+    saved = f"--flagfile={tmp_path}/flags.txt"
+    assert "Resuming from step 2" in run_here(capsys, "train", saved, "--max_steps=4").check().err
+    assert "--optimizer was" in run_here(capsys, "train", saved, "--optimizer=adam").refusal()
+    tuned, shipped = (se_tf.Enhancer.load(path).enhance(NOISY) for path in (tmp_path, None))
+    assert -90 < helpers.level_db(tuned - shipped) - helpers.level_db(shipped) < -15
+    assert (
+        "cannot be trained"
+        in run_here(capsys, "train", saved, "--checkpoint_dir=shipped").refusal()
+    )
+
+
+def test_dnsmos_scores_recordings_without_a_reference(tmp_path, capsys):
+    from speechmos import dnsmos
+
+    noisy = np.tile(CLEAN + NOISE, 3)[:150000] / 2
+    write(tmp_path / "in/a.wav", noisy)
+    write(tmp_path / "in/silent.wav", np.zeros(900))
+    flags = f"--noisy_dir={tmp_path}/in", f"--report_dir={tmp_path}/report"
+    assert "1 file(s) lack a score" in run_here(capsys, "evaluate", *flags).check().err
+    row, silent = helpers.read_csv(tmp_path / "report/scores.csv")
+    expected = dnsmos.run(noisy, 16000)["ovrl_mos"]
+    assert float(row["noisy_dnsmos_ovrl"]) == pytest.approx(expected, abs=1e-4)
+    assert float(row["delta_dnsmos_bak"]) > 1 and "silent" in silent["missing_reason"]
+    run_here(capsys, "evaluate", *flags, f"--enhanced_dir={tmp_path}/in").check()
+    summary = json.loads((tmp_path / "report/summary.json").read_text())
+    assert summary["sets"]["no_reference"]["overall"]["dnsmos_sig"]["delta"] == 0
+
+
+MEASURED = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+"""
+
+
+def test_memory_does_not_grow_with_the_file(tmp_path):
+    def peak_bytes(minutes):
+        source = write(tmp_path / "a.wav", helpers.hiss(0, minutes * 60 * 48000), 48000, "PCM_16")
+        flags = "--input", source, "--output", tmp_path / "b.wav"
+        command = [sys.executable, "-c", MEASURED, sys.executable, "-m", "se_tf.enhance", *flags]
+        return int(subprocess.check_output(command, cwd=helpers.ROOT).split()[-1])
+
+    assert peak_bytes(14) < peak_bytes(2) + 40e6  # Twelve more minutes are 138 MB of floats.

@@ -1,0 +1,127 @@
+"""The shipped model, on audio that it never heard."""
+
+import numpy as np
+import pytest
+
+import se_tf
+from se_tf import checkpoints
+from se_tf.corpus import audio
+from se_tf.scoring import metrics
+from tests import helpers
+from tests.helpers import hiss, level_db
+
+
+@pytest.fixture(scope="module")
+def enhancer():
+    return se_tf.Enhancer.load()
+
+
+@pytest.fixture(scope="module")
+def pair():
+    """Speech, and the same in a crowd at 5 dB."""
+    clean, noise = audio.read_channels(helpers.DATA / "pair.wav")[0].T
+    return clean, clean + noise * 10 ** ((level_db(clean) - level_db(noise) - 5) / 20)
+
+
+def test_it_removes_noise_and_spares_clean_speech(enhancer, pair):
+    clean, noisy = pair
+    before, after = (metrics.score(clean, x) for x in (noisy, enhancer.enhance(noisy)))
+    assert after["si_sdr"] > before["si_sdr"] + 4 and after["pesq"] > before["pesq"] + 0.2
+    assert after["estoi"] > before["estoi"]
+    assert metrics.pesq(clean, enhancer.enhance(clean)) >= 4
+
+
+@pytest.mark.parametrize("gain", [1e-3, 0.03, 32768])
+def test_the_level_makes_no_difference(enhancer, pair, gain):
+    usual = enhancer.enhance(pair[1])
+    assert level_db(enhancer.enhance(gain * pair[1]) / gain - usual) < level_db(usual) - 40
+
+
+def test_silence_stays_silent_and_does_no_harm_afterwards(enhancer, pair):
+    clean, noisy = pair
+    output = enhancer.enhance(np.pad(noisy, (160000, 0)))
+    assert not output[:159000].any()
+    usual = metrics.si_sdr_db(clean, enhancer.enhance(noisy))
+    assert metrics.si_sdr_db(clean, output[160000:]) > usual - 1
+
+
+def test_it_is_as_good_after_minutes(enhancer, pair):
+    clean, noisy = pair
+    first, *_, last = enhancer.enhance(np.tile(noisy, 45)).reshape(45, -1)
+    assert metrics.si_sdr_db(clean, last) > metrics.si_sdr_db(clean, first) - 0.5
+
+
+def test_it_looks_no_more_than_32_ms_ahead(enhancer, pair):
+    changed = np.concatenate([pair[1][:20000], hiss(0, 44000)])
+    difference = enhancer.enhance(changed) - enhancer.enhance(pair[1])
+    assert not difference[: 20000 - 512].any() and difference[20000:].all()
+
+
+def test_its_files_are_small_and_hold_one_model(enhancer, pair):
+    from se_tf.inference import keras_network
+
+    assert sum(path.stat().st_size for path in checkpoints.SHIPPED.iterdir()) < 3_000_000
+    folder = checkpoints.CheckpointFolder(checkpoints.SHIPPED)
+    model = keras_network.restore(folder, folder.read_spec(), folder.read_weights()[0])
+    noisy = pair[1][:8000]
+    np.testing.assert_allclose(enhancer.enhance(noisy), model(noisy[None])[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_chunks_of_any_size_give_the_whole_result(enhancer, seed):
+    rng = np.random.default_rng(seed)
+    rate, length = rng.choice([8000, 16000, 22050, 44100, 48000]), int(10 ** rng.uniform(0, 4.7))
+    shape = (length, *[(), (1,), (3,)][seed % 3])
+    noisy, limit = hiss(seed, shape), {"attenuation_limit_db": [None, 12][seed % 2]}
+    stream, expected = enhancer.stream(rate, **limit), enhancer.enhance(noisy, rate, **limit)
+    assert expected.shape == shape and expected.dtype == np.float32
+    for _ in range(2):  # A flushed stream starts anew.
+        chunks = np.split(noisy, np.sort(rng.integers(length + 1, size=40)))
+        found = np.concatenate([*map(stream.process, chunks), stream.flush()])
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_stream_is_at_most_32_ms_behind(enhancer):
+    stream, behind = enhancer.stream(), 0
+    for chunk in hiss(0, 7 * 300).reshape(-1, 7):
+        behind += len(chunk) - len(stream.process(chunk))
+        assert behind < 512
+
+
+def test_channels_do_not_touch_each_other(enhancer, pair):
+    both = enhancer.enhance(np.stack([pair[1], 0 * pair[1]], axis=1), 44100)
+    np.testing.assert_allclose(both[:, 0], enhancer.enhance(pair[1], 44100), atol=1e-5)
+    assert not both[:, 1].any()
+
+
+@pytest.mark.parametrize("rate", [16000, 48000])
+@pytest.mark.parametrize("limit_db", [0, 6, 12])
+def test_noise_is_turned_down_by_the_limit(enhancer, rate, limit_db):
+    noise = hiss(0, 3 * rate)
+    output = enhancer.enhance(noise, rate, attenuation_limit_db=limit_db)
+    assert level_db(noise[rate:]) - level_db(output[rate:]) == pytest.approx(limit_db, abs=0.7)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda e: e.enhance(np.zeros(9, np.int16)), "finite floats"),
+        (lambda e: e.enhance(np.array([np.nan])), "finite floats"),
+        (lambda e: e.enhance(np.zeros((2, 900))), "Transpose"),
+        (lambda e: e.stream(16), "sample_rate_hz=16"),
+        (lambda e: e.stream(attenuation_limit_db=-6), "at least 0"),
+        (lambda e: list(map(e.stream().process, [np.zeros(9), np.zeros((9, 2))])), "channels"),
+    ],
+)
+def test_bad_arguments_are_named(enhancer, call, message):
+    with pytest.raises(se_tf.InputError, match=message):
+        call(enhancer)
+
+
+def test_the_readmes_example_enhances_an_array(pair, tmp_path, monkeypatch):
+    example = (helpers.ROOT / "README.md").read_text().split("```python\n")[1].split("```")[0]
+    helpers.write(tmp_path / "noisy.wav", pair[1])
+    monkeypatch.chdir(tmp_path)
+    exec(example, names := {})
+    assert len(example.splitlines()) == 3
+    assert metrics.si_sdr_db(pair[0], names["clean"]) > 9
