@@ -81,11 +81,12 @@ def test_chunks_of_any_size_give_the_whole_result(enhancer, seed):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-def test_a_stream_is_at_most_32_ms_behind(enhancer):
-    stream, behind = enhancer.stream(), 0
-    for chunk in hiss(0, 7 * 300).reshape(-1, 7):
+@pytest.mark.parametrize(("rate", "ms"), [(16000, 32), (44100, 40), (48000, 40), (8000, 47)])
+def test_how_far_a_stream_is_behind(enhancer, rate, ms):
+    stream, behind = enhancer.stream(rate), 0
+    for chunk in hiss(0, 7 * 700).reshape(-1, 7):
         behind += len(chunk) - len(stream.process(chunk))
-        assert behind < 512
+        assert behind <= rate * ms / 1000
 
 
 def test_channels_do_not_touch_each_other(enhancer, pair):

@@ -1,11 +1,10 @@
 """Enhances audio of any rate and any number of channels, a chunk at a time."""
 
 import numpy as np
-import soxr
 
 from se_tf.corpus import audio
 from se_tf.errors import InputError
-from se_tf.inference import channels
+from se_tf.inference import channels, resampling
 from se_tf.inference.network import Network
 from se_tf.settings import SAMPLE_RATE_HZ
 
@@ -66,8 +65,8 @@ class Stream:
         kind = channels.Carried if self._network.hop_samples else channels.CrossFaded
         self._channels = [kind(self._network) for _ in range(count)]
         if self._rate_hz != SAMPLE_RATE_HZ:
-            self._down = soxr.ResampleStream(self._rate_hz, SAMPLE_RATE_HZ, count)
-            self._up = soxr.ResampleStream(SAMPLE_RATE_HZ, self._rate_hz, count)
+            self._down = resampling.start(self._rate_hz, SAMPLE_RATE_HZ, count)
+            self._up = resampling.start(SAMPLE_RATE_HZ, self._rate_hz, count)
 
     def _advance(self, chunk: np.ndarray, owed: np.ndarray, last: bool) -> np.ndarray:
         x = chunk.reshape(len(chunk), len(self._channels))

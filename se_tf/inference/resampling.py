@@ -1,0 +1,60 @@
+"""Changes the rate of a stream with little latency.
+
+soxr works in blocks, which keeps a round trip from 48 kHz 70 ms behind, and libsamplerate takes
+longer than the network does. This is a windowed sinc, applied to a period of both rates at a time.
+"""
+
+import functools
+import math
+
+import numpy as np
+import soxr
+
+_REACH = 60  # Samples of the lower rate that an output sees on each side: 3.75 ms at 16 kHz.
+_CUTOFF, _KAISER_BETA = 0.96, 8.0  # Flat to 91% of the lower Nyquist rate, and 80 dB down above it.
+_MAX_PERIOD = 1500
+
+
+@functools.lru_cache(8)
+def _weights(inputs: int, outputs: int) -> np.ndarray:
+    """[input, output] for one period, with the inputs that it reaches on both sides."""
+    scale = min(outputs / inputs, 1)
+    margin = math.ceil(_REACH / scale)
+    positions = np.arange(-margin, inputs + margin)[:, None]
+    distances = (positions - np.arange(outputs) * inputs / outputs) * scale
+    inside = np.maximum(1 - (distances / _REACH) ** 2, 0)
+    window = np.i0(_KAISER_BETA * np.sqrt(inside)) / np.i0(_KAISER_BETA) * (inside > 0)
+    return (scale * _CUTOFF * np.sinc(_CUTOFF * distances) * window).astype(np.float32)
+
+
+class Resampler:
+    """Takes and returns float32 [samples, channels], aligned, as soxr's stream does."""
+
+    def __init__(self, inputs: int, outputs: int, channels: int) -> None:
+        self._inputs, self._outputs, self._weights = inputs, outputs, _weights(inputs, outputs)
+        self._margin = (len(self._weights) - inputs) // 2
+        self._held = np.zeros((channels, self._margin), np.float32)
+        self._sent = 0  # Of the outputs of the first period that is held.
+
+    def resample_chunk(self, chunk: np.ndarray, last: bool = False) -> np.ndarray:
+        held = np.concatenate([self._held, chunk.T], axis=1)
+        usable = held.shape[1] - self._margin * (1 if last else 2)
+        ready = max(-(-usable * self._outputs // self._inputs), 0)
+        periods, span = ready // self._outputs + 1, len(self._weights)
+        padded = np.zeros((len(held), periods * self._inputs + span), np.float32)
+        padded[:, : held.shape[1]] = held
+        windows = np.lib.stride_tricks.sliding_window_view(padded, span, axis=1)
+        frames = np.ascontiguousarray(windows[:, : periods * self._inputs : self._inputs])
+        output = (frames @ self._weights).reshape(len(held), -1)[:, self._sent : ready]
+        done, self._sent = divmod(ready, self._outputs)
+        self._held = held[:, done * self._inputs :].copy()
+        return output.T
+
+
+def start(from_hz: int, to_hz: int, channels: int) -> Resampler | soxr.ResampleStream:
+    """An unusual rate, which shares no short period with the other, is left to soxr."""
+    divisor = math.gcd(int(from_hz), int(to_hz))
+    if from_hz % 1 or to_hz % 1 or max(from_hz, to_hz) > _MAX_PERIOD * divisor:
+        return soxr.ResampleStream(from_hz, to_hz, channels)
+    repeats = -(-64 * divisor // int(min(from_hz, to_hz)))  # Short periods make slow products.
+    return Resampler(repeats * int(from_hz) // divisor, repeats * int(to_hz) // divisor, channels)
