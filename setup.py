@@ -47,6 +47,16 @@ setup(
         # Its TensorBoard imports pkg_resources, which later setuptools lack.
         "io": ["tensorflow-io==0.37.1", "tensorflow==2.16.*", "setuptools<81"],
         "nemo": ["omegaconf>=2.3", "torch>=2.6"],
-        "dev": ["ai-edge-litert", "build", "mypy", "pytest", "pytest-xdist", "ruff", "selenium"],
+        # ai-edge-litert asks for backports-strenum, whose later releases refuse Python 3.11.
+        "dev": [
+            "ai-edge-litert",
+            "backports-strenum<1.3",
+            "build",
+            "mypy",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "selenium",
+        ],
     },
 )
