@@ -124,5 +124,5 @@ def test_the_readmes_example_enhances_an_array(pair, tmp_path, monkeypatch):
     helpers.write(tmp_path / "noisy.wav", pair[1])
     monkeypatch.chdir(tmp_path)
     exec(example, names := {})
-    assert len(example.splitlines()) == 3
+    assert sum(map(bool, example.splitlines())) == 3
     assert metrics.si_sdr_db(pair[0], names["clean"]) > 9

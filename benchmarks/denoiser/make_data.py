@@ -138,7 +138,7 @@ def dev_set(rng: Generator, packages: Path) -> Named:
     keys = [read([path]) for path in sorted(packages.glob("bucklespring-data/**/*.wav"))]
     for _ in range(3):
         strokes = [
-            np.pad(keys[n], (0, rng.integers(800))) for n in rng.integers(len(keys), size=60)
+            np.pad(keys[n], (0, int(rng.integers(800)))) for n in rng.integers(len(keys), size=60)
         ]
         yield "noise/typing", np.concatenate(strokes)
 

@@ -51,7 +51,8 @@ def hum(rng: Generator) -> np.ndarray:
     is_mains = rng.random() < 0.4
     hz = rng.choice([50, 60, 100, 120]) if is_mains else 20 * 2 ** rng.uniform(0, 4.5)
     turns = np.cumsum(hz * (1 + (not is_mains) * 0.02 * _wandering(rng, 0.5))) / RATE
-    cycle = rng.standard_normal(min(int(7000 / hz), rng.integers(3, 60))) * 1j ** rng.uniform(0, 4)
+    harmonics = min(int(7000 / hz), int(rng.integers(3, 60)))
+    cycle = rng.standard_normal(harmonics) * 1j ** rng.uniform(0, 4)
     wave = np.fft.irfft(np.concatenate([[0], cycle]), 4096)
     x = shaped(rng, wave[(turns * 4096).astype(int) % 4096], rng.uniform(-8, 0), 4)
     return unit(x + under(rng, 0, 30) * coloured(rng))

@@ -42,7 +42,7 @@ class _WithGaps(kernels.Kernels):
 
     def irfft(self, spectrum: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         size = 2 * (spectrum[0].shape[2] - 1)
-        counts = np.tile(np.float32([1, *[2] * (size // 2 - 1), 1]), 2)
+        counts = np.tile(np.array([1, *[2] * (size // 2 - 1), 1], np.float32), 2)
         return tf.concat(spectrum, axis=2) @ tf.transpose(_waves(size) * (counts / size))
 
     def recur(
@@ -83,7 +83,9 @@ def _filling(gap: onnx.NodeProto) -> list[onnx.NodeProto]:
     samples = np.arange(number, dtype=np.int32)
     return [
         _constant(a, np.stack([samples, np.ones_like(samples)], axis=1)),
-        _constant(b, np.stack([np.tile(bins, 2), np.int32([0, number // 4]).repeat(len(bins))])),
+        _constant(
+            b, np.stack([np.tile(bins, 2), np.array([0, number // 4], np.int32).repeat(len(bins))])
+        ),
         _constant(c, np.int32(number)),
         _constant(d, np.cos(2 * np.pi * samples / number).astype(np.float32)),
         node("MatMul", [a, b], [e]),

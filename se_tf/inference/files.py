@@ -96,7 +96,7 @@ def write_unclipped(path: Path, blocks: Iterable[np.ndarray], form: audio.Form) 
     """The peak is known only at the end, so a long recording waits in a temporary file."""
     form, peak = form.for_file(path), 0.0
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=path.parent) as waiting:
+    with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(path.parent)) as waiting:
         for block in blocks:
             peak = float(np.abs(block).max(initial=peak))
             waiting.write(block.tobytes())

@@ -24,8 +24,9 @@ _DISTURBANCE_WEIGHT, _SI_SDR_WEIGHT = 0.25, 0.01
 
 def _spreading() -> np.ndarray:
     """[channel, bin]: interpolates between the channels' centres; each bin's weights sum to 1."""
-    centres = np.concatenate([np.arange(_FINE), np.geomspace(_FINE + 1, 250, _CHANNELS - _FINE)])
-    return np.float32([np.interp(np.arange(BINS), centres, row) for row in np.eye(_CHANNELS)])
+    centres = np.r_[:_FINE, np.geomspace(_FINE + 1, 250, _CHANNELS - _FINE)]
+    rows = [np.interp(np.arange(BINS), centres, row) for row in np.eye(_CHANNELS)]
+    return np.array(rows, np.float32)
 
 
 _SPREADING = _spreading()

@@ -28,8 +28,8 @@ def scaled(spectrum: Spectrum, gain: Tensor) -> Spectrum:
 def rfft(frames: Tensor) -> Spectrum:
     if kernels.current().has_fft:
         return kernels.current().rfft(frames)
-    matrix = np.fft.rfft(np.eye(frames.shape[2]))
-    return product(frames, np.float32(matrix.real)), product(frames, np.float32(matrix.imag))
+    matrix = np.fft.rfft(np.eye(frames.shape[2])).astype(np.complex64)
+    return product(frames, matrix.real), product(frames, matrix.imag)
 
 
 def irfft(spectrum: Spectrum) -> Tensor:
@@ -38,7 +38,7 @@ def irfft(spectrum: Spectrum) -> Tensor:
     if kernels.current().has_fft:
         return kernels.current().irfft(spectrum)
     matrix = np.fft.irfft(np.concatenate([np.eye(bins), 1j * np.eye(bins)]))
-    return product(ops.concatenate(spectrum, axis=2), np.float32(matrix))
+    return product(ops.concatenate(spectrum, axis=2), matrix.astype(np.float32))
 
 
 def hann(size: int) -> np.ndarray:
