@@ -53,6 +53,7 @@ def _train(config: Config, place: cluster.Place) -> splits.Corpus:
     run = config.section(settings.RunSettings)
     start = job.find_start(run, config.spec)
     start.check_settings(run, config.by_flag("Model", "Mixing"))
+    strata.check_request(config.batches, config["train_files"])
     corpus = steps.load_corpus(config, *settings.SPLITS)
     train, dev = corpus.splits["train"], corpus.splits.get("dev")
     if dev is None or not dev.is_degraded:

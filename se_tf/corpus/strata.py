@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from se_tf.corpus import features, tables
+from se_tf.corpus import features, listing, tables
 from se_tf.corpus.store import Recordings
 from se_tf.errors import InputError
 from se_tf.settings import DEFAULT_BATCH_SIZE, DEFAULT_FEATURE, DEFAULT_QUANTILES, BatchSettings
@@ -118,13 +118,26 @@ def check_fills_batch(rows: int, batch_size: int) -> None:
         )
 
 
-def check_request(settings: BatchSettings) -> None:
-    """Refuses what can be refused without the data; a column may turn out to be a category."""
+def check_request(settings: BatchSettings, speech: listing.Paths = ()) -> None:
+    """Refuses what it can before any audio is decoded.
+
+    A column may be a category, which fits any batch size. Only the CSVs in `speech` can tell.
+    """
     feature = _feature(settings)
     if feature == NO_FEATURE:
         settings.schedule.check_groups(1)
-    elif _is_requested(settings) and _names(feature)[0] in features.BUILT_IN:
-        _check_quantiles(settings, settings.batch_size or DEFAULT_BATCH_SIZE)
+    elif _is_requested(settings):
+        first = _names(feature)[0]
+        try:
+            _check_quantiles(settings, settings.batch_size or DEFAULT_BATCH_SIZE)
+        except InputError:
+            if first in features.BUILT_IN or _holds_numbers(listing.list_audio(speech), first):
+                raise
+
+
+def _holds_numbers(entries: Sequence[listing.Entry], column: str) -> bool:
+    is_there = bool(entries) and features.has_column(entries, column)
+    return is_there and not features.is_category(entries, column)
 
 
 def _check_quantiles(settings: BatchSettings, batch_size: int) -> None:

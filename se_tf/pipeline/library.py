@@ -44,7 +44,7 @@ class MixedBatches:
             crop_seconds=crop_seconds,
             seed=seed,
         )
-        strata.check_request(settings)
+        strata.check_request(settings, speech)
         sources = Sources(
             speech=speech, noise=noise, talkers=talkers, impulse_responses=impulse_responses
         )
