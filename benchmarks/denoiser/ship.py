@@ -29,7 +29,7 @@ def draw(path: Path) -> None:
     for axes, (title, samples) in zip(
         figure.subplots(1, 2, sharey=True), signals.items(), strict=True
     ):
-        power, *_, image = axes.specgram(samples, 512, 16000, noverlap=384, cmap="magma")
+        power, *_, image = axes.specgram(samples, NFFT=512, Fs=16000, noverlap=384, cmap="magma")
         loudest = loudest or 10 * np.log10(power.max())
         image.set_clim(loudest - 70, loudest)
         axes.set(title=title, xlabel="seconds", ylabel="Hz", ylim=(0, 6000))
