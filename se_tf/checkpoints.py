@@ -71,6 +71,8 @@ class CheckpointFolder:
         atomic.write_json(self.spec_path, {"format_version": FORMAT_VERSION, **vars(spec)})
 
     def read_spec(self) -> models.ModelSpec:
+        if self.path.is_file():
+            raise InputError(f"{self.path}: this is a file. Name the folder that holds the model.")
         if not self.spec_path.is_file():
             raise InputError(
                 f"{self.path}: no model.json here. Name a folder that se_tf.train wrote."

@@ -9,6 +9,7 @@ This uses the shipped model, or that in --checkpoint_dir. Everything above 8 kHz
 
 import contextlib
 import functools
+import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,6 +36,8 @@ def main() -> int:
         )
     if PIPE in (FLAGS.input, FLAGS.output):
         return _through_pipe(config)
+    if "pcm_format" in config.given:
+        raise InputError("--pcm_format describes a pipe, and a file keeps its own. Drop it.")
     pairs = files.pair_up(
         config["input"],
         config["output"],
@@ -53,13 +56,18 @@ def _streams(config: Config) -> files.Streams:
 
 def _through_pipe(config: Config) -> int:
     for name, pipe in ("input", sys.stdin), ("output", sys.stdout):
-        if FLAGS[name].value == PIPE and pipe.isatty():
-            raise InputError(f"--{name}=- is a terminal here. Connect a pipe, or name a file.")
+        if FLAGS[name].value == PIPE and (pipe is None or pipe.isatty()):
+            raise InputError(
+                f"--{name}=- is a terminal, or closed. Connect a pipe, or name a file."
+            )
         if FLAGS[name].value != PIPE and config[name].is_dir():
             raise InputError(f"--{name}={config[name]}: a pipe holds one recording. Name a file.")
     if FLAGS.output != PIPE:
+        files.check_output(config["output"])
         audio.container_for(config["output"])
         atomic.protect_inputs([config["output"]], [Path("/dev/stdin")])
+    elif FLAGS.input != PIPE:
+        atomic.protect_inputs([Path("/dev/stdout")], [config["input"]])
     with _source(config) as (blocks, layout):
         command.log.info("Raw %s at %d Hz, %d channel(s).", *vars(layout).values())
         enhanced = files.streamed(_streams(config)(layout.rate_hz), blocks)
@@ -67,8 +75,15 @@ def _through_pipe(config: Config) -> int:
             pcm.write(sys.stdout.buffer, enhanced, layout.name)
         else:
             form = audio.Form(layout.rate_hz, layout.channels, pcm.FORMATS[layout.name][2])
+            signal.signal(signal.SIGINT, _finish_recording)
             files.write_unclipped(config["output"], enhanced, form)
     return 0
+
+
+def _finish_recording(*_: object) -> None:
+    """Ctrl-C is how a live recording ends. It also stops the recorder, which closes the pipe."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    command.log.warning("Interrupted: keeping what arrives until the pipe closes.")
 
 
 @contextlib.contextmanager

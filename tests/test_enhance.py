@@ -1,6 +1,8 @@
 """`se_tf.enhance` with the shipped model: files as users have them, and pipes."""
 
 import io
+import os
+import signal
 import subprocess
 import sys
 
@@ -106,7 +108,68 @@ def test_a_pipe_can_be_one_end(tmp_path):
     assert piped(sent.tobytes(), "--output", tmp_path / "a.flac").returncode == 0
     stored = soundfile.read(tmp_path / "a.flac", dtype="int16")[0]
     back = piped(b"", "--input", write(tmp_path / "b.wav", sent, subtype="PCM_16")).stdout
-    np.testing.assert_allclose(np.frombuffer(back, "<i2"), stored, atol=1)
+    difference = np.abs(np.frombuffer(back, "<i2") - stored)
+    assert difference.max() <= 1 and difference.mean() < 0.01
+
+
+def test_ctrl_c_keeps_a_live_recording(tmp_path):
+    command = [sys.executable, *PIPES, "--output", tmp_path / "a.wav"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, cwd=helpers.ROOT) as process:
+        process.stdin.write(bytes(400000))  # More than a pipe holds, so it is being read.
+        process.stdin.flush()
+        process.send_signal(signal.SIGINT)
+    assert soundfile.info(tmp_path / "a.wav").frames == 200000
+
+
+def test_recordings_in_the_output_folder_are_never_replaced(tmp_path, capsys):
+    write(tmp_path / "take.wav", NOISY)
+    original = write(tmp_path / "day1/take.wav", -NOISY).read_bytes()
+    flags = f"--input={tmp_path}", f"--output={tmp_path}/day1", "--overwrite"
+    assert "is an input" in run_here(capsys, "enhance", *flags).refusal()
+    assert (tmp_path / "day1/take.wav").read_bytes() == original
+
+
+def test_an_output_that_cannot_be_written_does_not_stop_the_rest(tmp_path, capsys):
+    for name in "in/a/x.wav", "in/b/x.wav":
+        write(tmp_path / name, NOISY)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/a").touch()
+    result = run_here(capsys, "enhance", f"--input={tmp_path}/in", f"--output={tmp_path}/out")
+    assert "out/a/x.wav: not written" in result.refusal() and "Enhanced 1 of 2" in result.out
+
+
+@pytest.mark.parametrize(("name", "subtype"), [("b.mp3", "MPEG_LAYER_III"), ("b.flac", "PCM_24")])
+def test_a_conversion_keeps_its_depth_and_does_not_clip(tmp_path, capsys, name, subtype):
+    source = write(tmp_path / "a.wav", np.clip(40 * NOISY, -1, 1), 44100)
+    flags = "--input", source, "--attenuation_limit_db=0", "--output", tmp_path / name
+    run_here(capsys, "enhance", *flags).check()
+    assert soundfile.info(flags[-1]).subtype == subtype
+    assert 0.7 < np.abs(soundfile.read(flags[-1])[0]).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "message"),
+    [
+        ("a.wav", "b.opus", "cannot hold 1 channel(s) at 44100 Hz"),
+        ("a.wav", "fifo.wav", "Use --output=-"),
+        ("fifo.wav", "b.wav", "this is a pipe"),
+        ("a.m4a", "b.wav", "with ffmpeg"),
+        ("unfinished.wav", "b.wav", "may recover"),
+        ("cut.ogg", "b.wav", "cut off"),
+        ("cut.mp3", "b.wav", "cut off"),
+    ],
+)
+def test_what_cannot_be_done_is_named(tmp_path, capsys, source, target, message):
+    whole = write(tmp_path / "a.wav", NOISY, 44100, "PCM_16").read_bytes()
+    (tmp_path / "unfinished.wav").write_bytes(whole[:40] + bytes(4) + whole[44:])
+    (tmp_path / "a.m4a").write_bytes(b"\0\0\0\x1cftypM4A " + bytes(99))
+    os.mkfifo(tmp_path / "fifo.wav")
+    picture = b"ID3\3\0\0\0\1\0\0" + bytes(1 << 14)
+    for name, tag in ("cut.ogg", b""), ("cut.mp3", picture):
+        whole = write(tmp_path / name, NOISY, 16000, None).read_bytes()
+        (tmp_path / name).write_bytes(tag + whole[: len(whole) * 9 // 10])
+    flags = f"--input={tmp_path / source}", f"--output={tmp_path / target}"
+    assert message in run_here(capsys, "enhance", *flags).refusal()
 
 
 def test_clipping_on_a_pipe_is_counted(caplog):
@@ -119,7 +182,10 @@ def test_clipping_on_a_pipe_is_counted(caplog):
     ("content", "flag", "message"),
     [
         (b"RIFF" + bytes(99), "--log_level=2", "with a header"),
+        (b"ID3\4" + bytes(99), "--log_level=2", "with a header"),
+        (b"\0\0\0\x1cftypM4A " + bytes(99), "--log_level=2", "with a header"),
         (b"", "--log_level=2", "no samples arrived"),
+        (b"\1", "--log_level=2", "no samples arrived"),
         (b"\xff" * 8, "--pcm_format=f32le", "Check --pcm_format"),
     ],
 )

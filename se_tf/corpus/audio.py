@@ -33,6 +33,8 @@ _SYSTEM_ERROR = 2
 _PLACEHOLDER_SIZE = 0x7FFF0000
 _SHORT_CHUNK = re.compile(r"(?:data|SSND|Data Size|riff)\s*: (\d+) \(should be (\d+)\)")
 _CUT_OFF = "the file is cut off before its end. Copy or export it again."
+_DEEP = ("PCM_32", "FLOAT", "DOUBLE", "ALAC_24", "ALAC_32")
+_STEPS = {"PCM_U8": 2**7, "PCM_S8": 2**7, "PCM_16": 2**15, "PCM_24": 2**23}
 _MP3_TAG_BYTES = 512  # Room for the small tags that may follow the last frame.
 
 
@@ -51,30 +53,35 @@ class AudioError(InputError):
 def opened(path: Path) -> Iterator[soundfile.SoundFile]:
     """Opens a file whose header is sound and within the limits; failures become AudioError."""
     if not os.path.isfile(path):
-        raise AudioError(path, "no such file. Check the path.")
+        is_pipe = os.path.exists(path) and path.is_fifo()
+        cause = "this is a pipe. Save it to a file." if is_pipe else "no such file. Check the path."
+        raise AudioError(path, cause)
     if path.suffix.lower() == ".raw":
         raise AudioError(path, "has no header. Convert it with bin/normalize_noise_audio.py.")
     try:
         with open(path, "rb") as raw:
             head = raw.read(1024)
-        if not head:
-            raise AudioError(path, "the file is empty. Remove or replace it.")
-        if head.startswith(b"NIST_1A") and b"shorten" in head:
-            raise AudioError(path, "shorten-compressed SPHERE. Unpack it with sph2pipe or ffmpeg.")
+    except PermissionError:
+        raise AudioError(path, "permission denied. Make it readable.") from None
+    if not head:
+        raise AudioError(path, "the file is empty. Remove or replace it.")
+    if head.startswith(b"NIST_1A") and b"shorten" in head:
+        raise AudioError(path, "shorten-compressed SPHERE. Unpack it with sph2pipe or ffmpeg.")
+    if head[4:8] == b"ftyp":
+        raise AudioError(path, "AAC and MP4 cannot be read. Convert it to WAV with ffmpeg.")
+    try:
         with soundfile.SoundFile(os.fsencode(path)) as file:
-            if cause := _header_fault(file, head):
-                raise AudioError(path, cause)
+            if fault := _header_fault(path, file, head):
+                raise AudioError(path, fault)
             yield file
     except soundfile.LibsndfileError as error:
         reason = error.error_string.removeprefix("Error : ").rstrip(".")
         raise AudioError(
             path, f"not audio, or damaged ({reason}). Remove it or convert it to WAV or FLAC."
         ) from None
-    except PermissionError:
-        raise AudioError(path, "permission denied. Make it readable.") from None
 
 
-def _header_fault(file: soundfile.SoundFile, head: bytes) -> str | None:
+def _header_fault(path: Path, file: soundfile.SoundFile, head: bytes) -> str | None:
     if not MIN_RATE_HZ <= file.samplerate <= MAX_RATE_HZ:
         return f"{file.samplerate} Hz is outside {MIN_RATE_HZ}..{MAX_RATE_HZ} Hz. Resample it."
     if file.channels > MAX_CHANNELS:
@@ -85,7 +92,7 @@ def _header_fault(file: soundfile.SoundFile, head: bytes) -> str | None:
     sphere_count = re.search(rb"sample_count -i (\d+)", head) if file.format == "NIST" else None
     if (
         any(found + 1 < stated < _PLACEHOLDER_SIZE for stated, found in sizes)
-        or ("lacks an end-of-stream" in log and "Junk after the last page" in log)
+        or ("Junk after the last page" in log and _ogg_ends_early(path))
         or "does not match value from 'ds64'" in log
         or (sphere_count and int(sphere_count[1]) > file.frames * file.channels)
     ):
@@ -95,6 +102,8 @@ def _header_fault(file: soundfile.SoundFile, head: bytes) -> str | None:
     if (hours := file.frames / file.samplerate / 3600) > MAX_HOURS:
         return f"{hours:.1f} hours long; the limit is {MAX_HOURS}. Split it."
     if file.frames == 0:
+        if path.stat().st_size > len(head):  # As a recorder that crashed leaves it.
+            return "its header states no samples. Converting it with ffmpeg may recover them."
         return "it holds no samples. Remove or replace it."
     return None
 
@@ -140,8 +149,20 @@ def _ogg_goes_on(path: Path) -> bool:
         )
 
 
+def _ogg_ends_early(path: Path) -> bool:
+    """Whether the last page is cut, or does not close the stream. Tags may follow it."""
+    with open(path, "rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        page = content[content.rfind(b"OggS\0") :]
+    if len(page) < 27 or not page[5] & 4:
+        return True
+    return len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+
+
 def _states_length(mp3_path: Path) -> bool:
     with open(mp3_path, "rb") as file:
+        tag = file.read(10)
+        if tag.startswith(b"ID3"):  # It may hold a picture. Its size has 7 bits to the byte.
+            file.seek(sum(byte << 7 * n for n, byte in enumerate(tag[:5:-1])), os.SEEK_CUR)
         return bool(re.search(b"Xing|Info", file.read(4096)))
 
 
@@ -230,8 +251,20 @@ class Form:
         # These codecs pad the audio to whole blocks, which would change its length.
         pads = re.search("ADPCM|GSM|G72|MPEG", subtype) and container != "MP3"
         if container == "MP3" or pads or not soundfile.check_format(container, subtype):
-            subtype = soundfile.default_subtype(container)
+            is_deep = subtype in _DEEP and soundfile.check_format(container, "PCM_24")
+            subtype = "PCM_24" if is_deep else soundfile.default_subtype(container)
         return dataclasses.replace(self, subtype=subtype, container=container)
+
+    def check(self, path: Path) -> None:
+        """Refuses a rate or a number of channels that the codec lacks."""
+        try:
+            encode(np.zeros((1, self.channels)), self.rate_hz, self.container, self.subtype)
+        except soundfile.LibsndfileError:
+            raise AudioError(
+                path,
+                f"this format cannot hold {self.channels} channel(s) at {self.rate_hz} Hz. "
+                "Write a .wav file instead.",
+            ) from None
 
 
 @contextlib.contextmanager
@@ -263,5 +296,6 @@ def write_blocks(path: Path, blocks: Iterable[np.ndarray], form: Form) -> None:
         atomic.writing(path, durable=False) as raw,
         soundfile.SoundFile(raw.fileno(), "w", form.rate_hz, form.channels, **layout) as file,
     ):
-        for block in blocks:
-            file.write(block)
+        steps = _STEPS.get(form.subtype)
+        for block in blocks:  # libsndfile would round down.
+            file.write(np.rint(block * steps) / steps if steps else block)

@@ -6,6 +6,7 @@ import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 Streams = Callable[[int], Stream]  # Starts one for a sample rate.
 
 _IN_MEMORY_BYTES = 1 << 24
+_LOSSY = ("MPEG_LAYER_III", "VORBIS", "OPUS")
 
 
 def pair_up(
@@ -34,11 +36,16 @@ def pair_up(
                 f"--output={target}: this is a file, but --input is a folder. Name one."
             )
         found = listing.list_folder(source)
-        if target != source and target.is_relative_to(source):
-            found = [path for path in found if not path.is_relative_to(target)]
+        # Nothing tells an earlier run's outputs from the user's own recordings.
+        inside = [path for path in found if path.is_relative_to(target)]
+        if inside and target != source and target.is_relative_to(source):
+            raise InputError(
+                f"{inside[0]}: this is an input, and --output holds it. Use a new folder."
+            )
         pairs = [(path, target / path.relative_to(source)) for path in found]
     else:
         audio.max_decoded_length(source)  # Refuses a bad file before the model loads.
+        check_output(target)
         is_folder = into_folder or target.is_dir() or not target.suffix
         pairs = [(source, target / source.name if is_folder else target)]
     for path, output in pairs:
@@ -51,6 +58,11 @@ def pair_up(
             f"{taken[0].name}. Use a new folder, or --overwrite to replace them."
         )
     return pairs
+
+
+def check_output(path: Path) -> None:
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise InputError(f"--output={path}: this is a pipe or a device. Use --output=- for that.")
 
 
 def enhance_files(streams: Streams, pairs: list[tuple[Path, Path]]) -> int:
@@ -67,6 +79,9 @@ def enhance_files(streams: Streams, pairs: list[tuple[Path, Path]]) -> int:
                 )
             except audio.AudioError as error:
                 log.error("%s", error)
+                failures += 1
+            except OSError as error:
+                log.error("%s: not written (%s). Check that place.", target, error.strerror)
                 failures += 1
             bar.update(end - bar.n)
     return failures
@@ -95,6 +110,7 @@ def streamed(stream: Stream, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarra
 def write_unclipped(path: Path, blocks: Iterable[np.ndarray], form: audio.Form) -> None:
     """The peak is known only at the end, so a long recording waits in a temporary file."""
     form, peak = form.for_file(path), 0.0
+    form.check(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(path.parent)) as waiting:
         for block in blocks:
@@ -102,9 +118,22 @@ def write_unclipped(path: Path, blocks: Iterable[np.ndarray], form: audio.Form) 
             waiting.write(block.tobytes())
         if not math.isfinite(peak):
             raise audio.AudioError(path, "the model's output is not finite. Use another model.")
-        if (excess := 1.0 if form.subtype in ("FLOAT", "DOUBLE") else max(peak, 1.0)) > 1:
-            log.warning("%s: turned down %.2f dB so as not to clip.", path, 20 * math.log10(excess))
-        waiting.seek(0)
-        pieces = iter(lambda: waiting.read(4 * form.channels * audio.WRITE_SAMPLES), b"")
-        arrays = (np.frombuffer(piece, np.float32).reshape(-1, form.channels) for piece in pieces)
-        audio.write_blocks(path, (block / excess for block in arrays), form)
+        excess = 1.0 if form.subtype in ("FLOAT", "DOUBLE") else max(peak, 1.0)
+        audio.write_blocks(path, _replayed(waiting, form.channels, excess), form)
+        # A lossy codec overshoots its input, by as much as only decoding can tell.
+        while form.subtype in _LOSSY and (peak := _peak_of(path)) > 1:
+            excess *= 1.03 * peak
+            audio.write_blocks(path, _replayed(waiting, form.channels, excess), form)
+    if excess > 1:
+        log.warning("%s: turned down %.2f dB so as not to clip.", path, 20 * math.log10(excess))
+
+
+def _replayed(file: IO[bytes], channels: int, divisor: float) -> Iterator[np.ndarray]:
+    file.seek(0)
+    while piece := file.read(4 * channels * audio.WRITE_SAMPLES):
+        yield np.frombuffer(piece, np.float32).reshape(-1, channels) / divisor
+
+
+def _peak_of(path: Path) -> float:
+    with audio.opened(path) as file:
+        return max(float(np.abs(block).max()) for block in audio.read_blocks(path, file))

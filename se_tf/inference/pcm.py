@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import logging
+import re
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
@@ -19,7 +20,9 @@ FORMATS = {
     "s32le": ("<i4", 2**31, "PCM_32"),
     "f32le": ("<f4", 1, "FLOAT"),
 }
-_HEADERS = (b"RIFF", b"RF64", b"fLaC", b"OggS", b"FORM", b".snd", b".SoX")
+_HEADER = re.compile(
+    rb"(?s)RIFF|RF64|riff|fLaC|OggS|FORM|caff|NIST|\.snd|\.SoX|ID3[\2-\4]|.{4}ftyp|\x1aE\xdf\xa3"
+)
 _READ_BYTES = 1 << 16
 
 
@@ -34,23 +37,25 @@ def read(pipe: io.BufferedReader, layout: Layout) -> Iterator[np.ndarray]:
     """Yields float32 [samples, channels] as soon as they arrive."""
     kind, full_scale, _ = FORMATS[layout.name]
     size, waiting = np.dtype(kind).itemsize * layout.channels, b""
-    if pipe.peek(4).startswith(_HEADERS):
+    if _HEADER.match(pipe.peek(8)):
         raise InputError(
             "--input=-: this is an audio file with a header. Name the file, or send raw samples, "
             f"as ffmpeg does with -f {layout.name}."
         )
-    if not pipe.peek(1):
-        raise InputError("--input=-: no samples arrived. Check the program before the pipe.")
+    has_samples = False
     while content := pipe.read1(_READ_BYTES):
         waiting += content
         ready = len(waiting) - len(waiting) % size
-        block = np.frombuffer(waiting[:ready], kind).astype(np.float32) / full_scale
+        with np.errstate(invalid="ignore"):
+            block = np.frombuffer(waiting[:ready], kind).astype(np.float32) / full_scale
         if not np.abs(block).max(initial=0) <= audio.MAX_MAGNITUDE:
             raise InputError(
                 "--input=-: it holds NaN, infinite or huge samples. Check --pcm_format."
             )
-        waiting = waiting[ready:]
+        waiting, has_samples = waiting[ready:], has_samples or ready > 0
         yield block.reshape(-1, layout.channels)
+    if not has_samples:
+        raise InputError("--input=-: no samples arrived. Check the program before the pipe.")
     if waiting:
         log.warning("Left out %d byte(s) at the end, which are no whole sample.", len(waiting))
 

@@ -38,7 +38,8 @@ class Stream:
         if attenuation_limit_db is not None and not attenuation_limit_db >= 0:
             raise InputError(f"attenuation_limit_db={attenuation_limit_db}: must be at least 0.")
         self._network, self._rate_hz = network, sample_rate_hz
-        self._dry_share = 0 if attenuation_limit_db is None else 10 ** (-attenuation_limit_db / 20)
+        limit_db = np.inf if attenuation_limit_db is None else attenuation_limit_db
+        self._dry_share = float(10 ** (-limit_db / 20))
         self._owed: np.ndarray | None = None  # The input whose output has not been returned yet.
 
     def process(self, chunk: np.ndarray) -> np.ndarray:
