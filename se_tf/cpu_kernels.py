@@ -78,7 +78,8 @@ def _convolve(x: tf.Tensor, kernel: tf.Tensor) -> Any:
     if x.shape[0] == 1:
         # Without AVX-512, oneDNN convolves one example in a reference loop that takes 100 times as
         # long. A transposed convolution with the mirrored kernel is the same sum.
-        mirrored = tf.transpose(kernel[::-1, ::-1], (0, 1, 3, 2))
+        with tf.control_dependencies([x]):  # Or every layer's copy is made at once, at the start.
+            mirrored = tf.transpose(kernel[::-1, ::-1], (0, 1, 3, 2))
         output = tf.nn.conv2d_transpose(x, mirrored, [*_sizes(x)[:3], kernel.shape[3]], 1)
     else:
         output = tf.nn.conv2d(x, kernel, 1, "SAME")

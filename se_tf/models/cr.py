@@ -6,7 +6,7 @@ from keras import ops
 
 from se_tf.models.parts import front_end
 from se_tf.models.parts.base import Model, Tensor, valid_mean
-from se_tf.models.parts.ncsnpp import NCSNpp, piece_samples
+from se_tf.models.parts.ncsnpp import PIECE_SAMPLES, NCSNpp
 
 RECIPE = {
     "sizes": {
@@ -23,7 +23,7 @@ class ComplexRegression(Model):
     def __init__(self, widths: Sequence[int], blocks: int, seed: int, policy: str) -> None:
         super().__init__()
         self.network = NCSNpp(2, widths, blocks, timed=False, seed=seed, policy=policy)
-        self.piece_samples = piece_samples(widths)
+        self.piece_samples = PIECE_SAMPLES
 
     def _normalised_estimate(self, noisy: Tensor) -> Tensor:
         spectrogram = front_end.to_spectrogram(front_end.normalised(noisy, noisy))

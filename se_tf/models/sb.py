@@ -10,7 +10,7 @@ from keras import ops
 from se_tf.models.parts import front_end
 from se_tf.models.parts.base import Model, Tensor, valid_mean
 from se_tf.models.parts.bridge import MIN_TIME, Schedule
-from se_tf.models.parts.ncsnpp import NCSNpp, piece_samples
+from se_tf.models.parts.ncsnpp import PIECE_SAMPLES, NCSNpp
 
 RECIPE = {
     "sizes": {
@@ -77,7 +77,7 @@ class SchroedingerBridge(Model):
         self.steps = self.schedule.steps(sb_sampler, sb_steps)
         self.sampler_seed = sb_seed
         self.network = NCSNpp(4, widths, blocks, timed=True, seed=seed, policy=policy)
-        self.piece_samples = piece_samples(widths)
+        self.piece_samples = PIECE_SAMPLES
 
     def estimate(self, state: Tensor, noisy: Tensor, time: Tensor) -> Tensor:
         """The clean spectrogram as predicted at `time`, which is [batch] or [1]."""

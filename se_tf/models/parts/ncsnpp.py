@@ -7,10 +7,12 @@ from typing import Any
 import keras
 from keras import ops
 
-from se_tf.models.parts import kernels
+from se_tf.models.parts import front_end, kernels
 from se_tf.models.parts.base import Seeds, Tensor, dense, seed_sequence
 
 FRAME_MULTIPLE = 64
+# 2 s, as in training, and it needs no padding. Memory grows by up to 0.2 GB with each second.
+PIECE_SAMPLES = (4 * FRAME_MULTIPLE - 1) * front_end.HOP_SAMPLES
 _SMALL_VARIANCE = 1e-10  # For convolutions that end a branch, so that it starts near zero.
 _NORM_EPSILON = 1e-6
 _FOURIER_DEVIATION = 16.0
@@ -231,8 +233,3 @@ class NCSNpp(keras.layers.Layer):
             tap = ops.cast(self.taps[level](h), "float32")
             taps = tap if taps is None else taps + tap
         return self.head(taps)[:, :, :frames]
-
-
-def piece_samples(widths: Sequence[int]) -> int:
-    """The most audio whose activations fit in 1 GB along with TensorFlow and the weights."""
-    return min(max(4_000_000 // widths[0], 24_000), 160_000)
