@@ -153,13 +153,14 @@ def main() -> None:
     parser = command.ScriptParser(__doc__)
     parser.add_argument("--corpus", type=Path, required=True, help="see docs/results.md")
     parser.add_argument("--output_dir", type=Path, required=True, help="needs 4 GB")
+    parser.add_argument("--seed", type=int, default=0, help="of the training data; dev is fixed")
     given = parser.parse_args()
     folder, packages = given.output_dir, given.output_dir / "packages"
     if (folder / "train").exists() or (folder / "dev").exists():
         raise InputError(f"{folder}: holds data already. Name a new --output_dir.")
     voices = [read([entry.path]) for entry in listing.list_audio([given.corpus / "train.csv"])]
     unpack(packages)
-    first, second, third = map(np.random.default_rng, range(3))
+    first, second, third = map(np.random.default_rng, (0, 2 * given.seed + 1, 2 * given.seed + 2))
     write(folder / "dev", dev_set(first, packages))
     write(folder / "train", training_speech(second, voices, packages))
     write(folder / "train", training_noise(third, given.corpus, voices, packages))
