@@ -124,6 +124,11 @@ for _field, _name, _what in (
         "audio_aug_filter_probability",
         "training signals that get a random filter",
     ),
+    (
+        "bandpass_probability",
+        "audio_aug_bandpass_probability",
+        "training examples that get a narrower band",
+    ),
     ("clip_probability", "audio_aug_clip_probability", "examples whose noisy side is clipped"),
 ):
     _mix_number(_field, _name, f"Share of {_what}.", 0.0, 1)

@@ -40,6 +40,7 @@ class MixSettings:
     first_epoch: int = 0
     reverb_probability: float = 0.5
     filter_probability: float = 0.0
+    bandpass_probability: float = 0.0
     clip_probability: float = 0.0
     clip_db: Range = (1.0, 12.0)
     audio_gain_db: Range | None = None  # A plain gain, in place of `audio_dbfs`.

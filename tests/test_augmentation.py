@@ -177,6 +177,23 @@ def test_filters_equal_scipys(plain):
             np.testing.assert_allclose(output, expected * output.std() / expected.std(), atol=1e-5)
 
 
+def test_speech_and_noise_share_a_band_that_equals_scipys(plain):
+    batches = training_batches(plain, bandpass_probability=0.5)
+    bands = batches.plan(0)[1]["speech"]["band_hz"]
+    assert 8 < bands.any(axis=1).sum() < 24 and 0 < bands.all(axis=1).sum() < 16
+    for mix, (low, high) in zip(mixes(batches), bands, strict=True):
+        speech, source = (soundfile.read(mix[f"{kind}_filename"])[0] for kind in ("wav", "noise"))
+        window = np.take(source, mix["noise_offset_samples"] + np.arange(len(speech)), mode="wrap")
+        taps = [1.0]
+        if high:
+            assert 0 <= low <= 300 and 3000 <= high <= 7500
+            edges, design = [low, high] if low else high, {"window": ("kaiser", 9), "fs": 16000}
+            taps = scipy.signal.firwin(511, edges, pass_zero=not low, **design)
+        for signal, output in (speech, mix["clean"]), (window, mix["noisy"] - mix["clean"]):
+            expected = np.convolve(signal, taps, "same")
+            np.testing.assert_allclose(output, expected * output.std() / expected.std(), atol=1e-5)
+
+
 def test_ready_made_pairs_are_cropped_together_and_stratified(small, tmp_path):
     for number, row in enumerate(read_csv(small / "train.csv")):
         clean = soundfile.read(small / row["wav_filename"])[0]

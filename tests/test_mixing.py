@@ -73,6 +73,7 @@ def test_levels_span_their_ranges(split):
         {"limit_audio_peak_dbfs": -25},
         {"n_noises": (1, 3)},
         {"filter_probability": 1},
+        {"bandpass_probability": 0.5, "filter_probability": 0.5, "n_noises": (1, 2)},
         {"audio_gain_db": (-20, 0), "noise_gain_db": (-40, -10)},
     ],
 )

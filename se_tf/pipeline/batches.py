@@ -80,7 +80,9 @@ class Batches:
     @classmethod
     def for_evaluation(cls, split: Split, mix: MixSettings, seed: int) -> "Batches":
         """Whole utterances, one at a time and in order, the same in every epoch."""
-        mix = dataclasses.replace(mix, clean_probability=0, filter_probability=0, first_epoch=0)
+        mix = dataclasses.replace(
+            mix, clean_probability=0, filter_probability=0, bandpass_probability=0, first_epoch=0
+        )
         return cls(split, mix, None, 1, 0, seed)
 
     def plan(self, epoch: int) -> tuple[np.ndarray, Plan]:
@@ -199,10 +201,8 @@ class Batches:
         audio = self._windows["noise" if kind == "noise" else "talkers"].read(
             drawn["file"], drawn["offset"], drawn["length"], self._width(speech_lengths)
         )
-        if "filter" in drawn:
-            coefficients = tf.reshape(drawn["filter"], [len(audio), 4])
-            audio = _filtered(audio, coefficients, tf.reshape(drawn["length"], [len(audio)]))
-        return mixer.Source(tuple(audio), drawn["level_db"])  # tf.data would stack a list.
+        audio = tuple(_picked_up(audio, drawn))  # tf.data would stack a list.
+        return mixer.Source(audio, drawn["level_db"])
 
     def _mixed(self, parts: dict[str, Any], keys: Keys) -> Batch:
         drawn = self._read_speech(*parts["speech"])
@@ -217,17 +217,20 @@ class Batches:
         return {key: batch[key] for key in keys or batch}
 
 
-def _filtered(rows: Rows, coefficients: tf.Tensor, lengths: tf.Tensor) -> Rows:
-    return tf.unstack(effects.filtered(tf.stack(rows), coefficients, lengths))
+def _picked_up(rows: Rows, drawn: Plan) -> Rows:
+    """Applies the microphone's filter and the channel's band, where they were drawn."""
+    for key, effect in ("filter", effects.filtered), ("band_hz", effects.band_passed):
+        if key in drawn:
+            settings = tf.reshape(drawn[key], [len(rows), -1])
+            lengths = tf.reshape(drawn["length"], [len(rows)])
+            rows = tf.unstack(effect(tf.stack(rows), settings, lengths))
+    return rows
 
 
 def _as_heard(drawn: Batch, power: tf.Tensor, peak_power: tf.Tensor) -> mixer.Speech:
     """Applies the microphone to both sides of the pair, and the room to the noisy side."""
-    target, recorded, lengths = drawn["audio"], drawn.get("noisy"), drawn["length"]
-    if "filter" in drawn:
-        target = _filtered(target, drawn["filter"], lengths)
-        if recorded is not None:
-            recorded = _filtered(recorded, drawn["filter"], lengths)
+    target, lengths = _picked_up(drawn["audio"], drawn), drawn["length"]
+    recorded = _picked_up(drawn["noisy"], drawn) if "noisy" in drawn else None
     heard = target
     if "room" in drawn:
         heard = tf.unstack(effects.reverberated(tf.stack(target), drawn["room"], lengths))

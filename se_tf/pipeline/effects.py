@@ -2,9 +2,13 @@
 
 import math
 
+import numpy as np
 import tensorflow as tf
 
+from se_tf.settings import SAMPLE_RATE_HZ
+
 _FILTER_TAPS = 128  # The slowest pole that is drawn, at radius 0.83, has decayed by 200 dB.
+_BAND_REACH, _BAND_BETA = 255, 9.0  # A Kaiser window: edges 180 Hz wide, and 90 dB down beyond.
 
 
 def convolve(audio: tf.Tensor, responses: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
@@ -27,6 +31,17 @@ def filtered(audio: tf.Tensor, coefficients: tf.Tensor, lengths: tf.Tensor) -> t
     responses = tf.signal.irfft(numerator / denominator, [_FILTER_TAPS])
     chosen = tf.reduce_any(coefficients != 0, axis=-1, keepdims=True)
     return tf.where(chosen, convolve(audio, responses, lengths), audio)
+
+
+def band_passed(audio: tf.Tensor, edges_hz: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """Keeps what lies between each row's edges [rows, 2], with no delay. Zeros keep everything."""
+    taps = np.arange(-_BAND_REACH, _BAND_REACH + 1, dtype=np.float32)
+    edges = edges_hz[..., None] * (2 / SAMPLE_RATE_HZ)
+    lowpasses = tf.where(taps == 0, edges, tf.sin(math.pi * taps * edges) / (math.pi * taps))
+    window = np.kaiser(len(taps), _BAND_BETA).astype(np.float32)
+    responses = (lowpasses[:, 1] - lowpasses[:, 0]) * window
+    late = convolve(tf.pad(audio, [[0, 0], [0, _BAND_REACH]]), responses, lengths + _BAND_REACH)
+    return tf.ensure_shape(tf.where(edges[:, 1] > 0, late[:, _BAND_REACH:], audio), audio.shape)
 
 
 def reverberated(audio: tf.Tensor, responses: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:

@@ -17,6 +17,8 @@ Plan = dict[str, Any]
 
 MAX_RESPONSE_SAMPLES = 4 * SAMPLE_RATE_HZ
 _FILTER_BOUNDS = (-0.375, 0.375)  # Second-order coefficients this small are always stable.
+_LOW_EDGE_HZ = (-300.0, 300.0)  # Half are under 0, and keep all of the bass.
+_HIGH_EDGE_OCTAVES = (np.log2(3000), np.log2(7500))
 
 
 class Planner:
@@ -51,6 +53,8 @@ class Planner:
             speech["degraded"] = degraded
         if mix.filter_probability:
             speech["filter"] = self._filters(draws, "speech", count)
+        if mix.bandpass_probability:
+            speech["band_hz"] = self._bands(draws, count)
         if self._split.impulse_responses:
             speech["room"] = self._rooms(draws, degraded)
         if mix.clip_probability:
@@ -86,12 +90,21 @@ class Planner:
         }
         if self._mix.filter_probability:
             plan["filter"] = self._filters(draws, kind, count, slots)
+        if self._mix.bandpass_probability:
+            plan["band_hz"] = self._bands(draws, count)[:, None].repeat(slots, axis=1)
         return plan
 
     def _filters(self, draws: Draws, kind: str, *shape: int) -> np.ndarray:
         """Coefficients (b1, b2, a1, a2) on a last axis; all zero leaves the signal as it is."""
         chosen = draws.chance(f"{kind} filtered", self._mix.filter_probability, *shape)
         return chosen[..., None] * draws.uniform(f"{kind} filter", _FILTER_BOUNDS, *shape, 4)
+
+    def _bands(self, draws: Draws, count: int) -> np.ndarray:
+        """Edges (low, high), which all of an example's signals share; zeros keep the whole band."""
+        low = np.maximum(draws.uniform("low edge", _LOW_EDGE_HZ, count), 0)
+        high = np.exp2(draws.uniform("high edge", _HIGH_EDGE_OCTAVES, count))
+        chosen = draws.chance("band-passed", self._mix.bandpass_probability, count, 1)
+        return chosen * np.stack([low, high], axis=1).astype(np.float32)
 
     def _rooms(self, draws: Draws, degraded: np.ndarray) -> Plan:
         """Each response from its direct sound on, so that the dry target stays aligned."""
