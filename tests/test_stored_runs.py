@@ -32,3 +32,11 @@ def test_a_stored_run_enhances_and_resumes(run, tmp_path, capsys, monkeypatch):
     last = helpers.read_csv(copy / "history.csv")[-1]
     losses = [float(last["train_loss"]), float(last["dev_loss"])]
     np.testing.assert_allclose(losses, expected["later_losses"], rtol=2e-3)
+
+
+def test_a_flag_that_is_newer_than_a_run_must_stay_off(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(helpers.ROOT)
+    copy = shutil.copytree(FOLDER / "format1/light", tmp_path / "run")
+    flags = ["--flagfile", copy / "flags.txt", "--checkpoint_dir", copy, "--summary_dir", tmp_path]
+    result = helpers.run_here(capsys, "train", *flags, "--audio_aug_bandpass_probability=0.3")
+    assert "--audio_aug_bandpass_probability was None and is now 0.3" in result.err

@@ -52,8 +52,9 @@ class Start:
     def check_settings(self, run: RunSettings, fixed: dict[str, Any]) -> None:
         """Compares the settings that are given; it can be called before the data is loaded."""
         if self.header:
-            # A flag that is newer than the run was not set in it, so such a flag has no default.
-            saved = {name: self.header["identity"]["fixed"].get(name) for name in fixed}
+            # A flag that is newer than the run was off in it, so its default must be 0 or none.
+            known = self.header["identity"]["fixed"]
+            saved = {name: known.get(name, None if now else now) for name, now in fixed.items()}
             state.refuse_changes(run.checkpoint_dir, state.differences(saved, fixed))
 
     def check(self, job: Job) -> None:
