@@ -31,6 +31,14 @@ def test_it_removes_noise_and_spares_clean_speech(enhancer, pair):
     assert metrics.pesq(clean, enhancer.enhance(clean)) >= 4
 
 
+def test_a_telephone_recording_gains_about_what_its_band_does_in_a_wide_one(enhancer, pair):
+    clean, noisy, wide = (
+        audio.resample(x, 16000, 8000) for x in (*pair, enhancer.enhance(pair[1]))
+    )
+    narrow = enhancer.enhance(noisy, 8000)
+    assert metrics.si_sdr_db(clean, narrow) > metrics.si_sdr_db(clean, wide) - 0.5
+
+
 @pytest.mark.parametrize("gain", [1e-3, 0.03, 32768])
 def test_the_level_makes_no_difference(enhancer, pair, gain):
     usual = enhancer.enhance(pair[1])

@@ -29,9 +29,13 @@ def at_level(samples: np.ndarray, dbfs: float) -> np.ndarray:
     return samples * np.float32(10 ** (dbfs / 20) / np.sqrt(np.mean(samples**2)))
 
 
-def quality(enhancer: se_tf.Enhancer, mixes: Path) -> None:
+def as_recorded(path: Path, rate_hz: int) -> np.ndarray:
+    return audio.resample(audio.resample(audio.read_mono(path), 16000, rate_hz), rate_hz, 16000)
+
+
+def quality(enhancer: se_tf.Enhancer, mixes: Path, rate_hz: int) -> None:
     clean, noisy = (
-        [audio.read_mono(path) for path in listing.list_folder(mixes / side)]
+        [as_recorded(path, rate_hz) for path in listing.list_folder(mixes / side)]
         for side in ("clean", "noisy")
     )
     rnnoise = peers.RNNoise()
@@ -91,6 +95,7 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=["quality", "speed"])
     parser.add_argument("mixes", type=Path, nargs="?")
     parser.add_argument("--checkpoint_dir", help="a model in place of the shipped one")
+    parser.add_argument("--rate_hz", type=int, default=16000, help="as if recorded at this rate")
     given = parser.parse_args()
     model = se_tf.Enhancer.load(given.checkpoint_dir)
-    quality(model, given.mixes) if given.what == "quality" else speed(model)
+    quality(model, given.mixes, given.rate_hz) if given.what == "quality" else speed(model)
