@@ -161,14 +161,19 @@ def test_reverberation_keeps_the_target_dry_and_aligned(small, tmp_path, with_no
             np.testing.assert_allclose(mix["noisy"], heard, atol=1e-5)
 
 
+def speech_and_noise_window(mix):
+    speech, source = (soundfile.read(mix[f"{kind}_filename"])[0] for kind in ("wav", "noise"))
+    window = np.take(source, mix["noise_offset_samples"] + np.arange(len(speech)), mode="wrap")
+    return speech, window
+
+
 def test_filters_equal_scipys(plain):
     batches = training_batches(plain, filter_probability=0.5)
     _, plan = batches.plan(0)
     filters = zip(plan["speech"]["filter"], plan["sources"]["noise"]["filter"][:, 0], strict=True)
     assert 8 < plan["speech"]["filter"].any(axis=1).sum() < 24
     for mix, coefficients in zip(mixes(batches), filters, strict=True):
-        speech, source = (soundfile.read(mix[f"{kind}_filename"])[0] for kind in ("wav", "noise"))
-        window = np.take(source, mix["noise_offset_samples"] + np.arange(len(speech)), mode="wrap")
+        speech, window = speech_and_noise_window(mix)
         outputs = (mix["clean"], mix["noisy"] - mix["clean"])
         for signal, (b1, b2, a1, a2), output in zip(
             (speech, window), coefficients, outputs, strict=True
@@ -182,8 +187,7 @@ def test_speech_and_noise_share_a_band_that_equals_scipys(plain):
     bands = batches.plan(0)[1]["speech"]["band_hz"]
     assert 8 < bands.any(axis=1).sum() < 24 and 0 < bands.all(axis=1).sum() < 16
     for mix, (low, high) in zip(mixes(batches), bands, strict=True):
-        speech, source = (soundfile.read(mix[f"{kind}_filename"])[0] for kind in ("wav", "noise"))
-        window = np.take(source, mix["noise_offset_samples"] + np.arange(len(speech)), mode="wrap")
+        speech, window = speech_and_noise_window(mix)
         taps = [1.0]
         if high:
             assert 0 <= low <= 300 and 3000 <= high <= 7500

@@ -53,8 +53,6 @@ class Planner:
             speech["degraded"] = degraded
         if mix.filter_probability:
             speech["filter"] = self._filters(draws, "speech", count)
-        if mix.bandpass_probability:
-            speech["band_hz"] = self._bands(draws, count)
         if self._split.impulse_responses:
             speech["room"] = self._rooms(draws, degraded)
         if mix.clip_probability:
@@ -64,6 +62,10 @@ class Planner:
             kind: self._sources(kind, draws, rows, lengths, degraded, snr_db)
             for kind in self.sources
         }
+        if mix.bandpass_probability:
+            speech["band_hz"] = bands = self._bands(draws, count)
+            for source in sources.values():
+                source["band_hz"] = bands[:, None].repeat(source["file"].shape[1], axis=1)
         return {"speech": speech, "sources": sources}
 
     def _sources(
@@ -90,8 +92,6 @@ class Planner:
         }
         if self._mix.filter_probability:
             plan["filter"] = self._filters(draws, kind, count, slots)
-        if self._mix.bandpass_probability:
-            plan["band_hz"] = self._bands(draws, count)[:, None].repeat(slots, axis=1)
         return plan
 
     def _filters(self, draws: Draws, kind: str, *shape: int) -> np.ndarray:
