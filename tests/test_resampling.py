@@ -27,3 +27,8 @@ def test_tones_come_out_aligned_however_they_are_cut(pair):
 @pytest.mark.parametrize("hz", [8050, 12000, 20000])
 def test_nothing_above_8_khz_folds_down(hz):
     assert level_db(resampling.start(44100, 16000, 1).resample_chunk(tone(hz, 44100))[200:]) < -75
+
+
+@pytest.mark.parametrize("hz", [4250, 5000, 7000])
+def test_a_telephone_rate_folds_only_the_edge_of_its_band(hz):
+    assert level_db(resampling.start(16000, 8000, 1).resample_chunk(tone(hz, 16000))[200:]) < -75

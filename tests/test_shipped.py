@@ -89,7 +89,9 @@ def test_chunks_of_any_size_give_the_whole_result(enhancer, seed):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize(("rate", "ms"), [(16000, 32), (44100, 40), (48000, 40), (8000, 47)])
+@pytest.mark.parametrize(
+    ("rate", "ms"), [(16000, 32), (4000, 48), *((rate, 40) for rate in (8000, 11025, 44100, 48000))]
+)
 def test_how_far_a_stream_is_behind(enhancer, rate, ms):
     stream, behind = enhancer.stream(rate), 0
     for chunk in hiss(0, 7 * 700).reshape(-1, 7):

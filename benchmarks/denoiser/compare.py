@@ -39,12 +39,17 @@ def quality(enhancer: se_tf.Enhancer, mixes: Path, rate_hz: int) -> None:
         for side in ("clean", "noisy")
     )
     rnnoise = peers.RNNoise()
+
+    def ours(samples: np.ndarray) -> np.ndarray:
+        output = enhancer.enhance(audio.resample(samples, 16000, rate_hz), rate_hz)
+        return audio.resample(output, rate_hz, 16000)
+
     systems: dict[str, tuple[Callable[[np.ndarray], np.ndarray], list[np.ndarray]]] = {
         "noisy": (lambda x: x, noisy),
         "noisereduce": (peers.noisereduce, noisy),
         "RNNoise": (rnnoise, noisy),
-        "se_tf": (enhancer.enhance, noisy),
-        "se_tf, clean input": (enhancer.enhance, clean),
+        "se_tf": (ours, noisy),
+        "se_tf, clean input": (ours, clean),
     }
     print(f"| {len(clean)} files | {' | '.join(metrics.TITLES.values())} |\n{'|---' * 5}|")
     for name, (enhance, inputs) in systems.items():
@@ -56,7 +61,7 @@ def quality(enhancer: se_tf.Enhancer, mixes: Path, rate_hz: int) -> None:
         means = [statistics.fmean(row[f"enhanced_{m}"] for row in rows) for m in metrics.METRICS]
         print("| {} | {:.3f} | {:.2f} | {:.2f} | {:.2f} |".format(name, *means), flush=True)
     for dbfs in -20, -50:
-        outputs = (enhancer.enhance(at_level(x, dbfs)) for x in noisy)
+        outputs = (ours(at_level(x, dbfs)) for x in noisy)
         si_sdr = statistics.fmean(map(metrics.si_sdr_db, clean, outputs))
         print(f"SI-SDR with the input at {dbfs} dBFS: {si_sdr:.2f} dB")
 

@@ -10,28 +10,31 @@ import math
 import numpy as np
 import soxr
 
-_REACH = 60  # Samples of the lower rate that an output sees on each side: 3.75 ms at 16 kHz.
-_CUTOFF, _KAISER_BETA = 0.96, 8.0  # Flat to 91% of the lower Nyquist rate, and 80 dB down above it.
+_REACH_S = 0.00375  # What an output sees on each side. A round trip adds twice this to the latency.
+_MIN_REACH = 32  # Samples of the lower rate: 4 ms at 8 kHz.
+_CUTOFF, _KAISER_BETA = 0.96, 8.0  # At 16 kHz: flat to 91% of the band, and 80 dB down above it.
+_FLAT, _HALF_SLOPE = 0.9, 2.4  # A shorter reach widens the slope, and the cutoff makes room.
 _MAX_PERIOD = 1500
 
 
 @functools.lru_cache(8)
-def _weights(inputs: int, outputs: int) -> np.ndarray:
+def _weights(inputs: int, outputs: int, reach: int) -> np.ndarray:
     """[input, output] for one period, with the inputs that it reaches on both sides."""
     scale = min(outputs / inputs, 1)
-    margin = math.ceil(_REACH / scale)
+    margin, cutoff = math.ceil(reach / scale), max(_CUTOFF, _FLAT + _HALF_SLOPE / reach)
     positions = np.arange(-margin, inputs + margin)[:, None]
     distances = (positions - np.arange(outputs) * inputs / outputs) * scale
-    inside = np.maximum(1 - (distances / _REACH) ** 2, 0)
+    inside = np.maximum(1 - (distances / reach) ** 2, 0)
     window = np.i0(_KAISER_BETA * np.sqrt(inside)) / np.i0(_KAISER_BETA) * (inside > 0)
-    return (scale * _CUTOFF * np.sinc(_CUTOFF * distances) * window).astype(np.float32)
+    return (scale * cutoff * np.sinc(cutoff * distances) * window).astype(np.float32)
 
 
 class Resampler:
     """Takes and returns float32 [samples, channels], aligned, as soxr's stream does."""
 
-    def __init__(self, inputs: int, outputs: int, channels: int) -> None:
-        self._inputs, self._outputs, self._weights = inputs, outputs, _weights(inputs, outputs)
+    def __init__(self, inputs: int, outputs: int, reach: int, channels: int) -> None:
+        self._inputs, self._outputs = inputs, outputs
+        self._weights = _weights(inputs, outputs, reach)
         self._margin = (len(self._weights) - inputs) // 2
         self._held = np.zeros((channels, self._margin), np.float32)
         self._sent = 0  # Of the outputs of the first period that is held.
@@ -56,5 +59,7 @@ def start(from_hz: int, to_hz: int, channels: int) -> Resampler | soxr.ResampleS
     divisor = math.gcd(int(from_hz), int(to_hz))
     if from_hz % 1 or to_hz % 1 or max(from_hz, to_hz) > _MAX_PERIOD * divisor:
         return soxr.ResampleStream(from_hz, to_hz, channels)
-    repeats = -(-64 * divisor // int(min(from_hz, to_hz)))  # Short periods make slow products.
-    return Resampler(repeats * int(from_hz) // divisor, repeats * int(to_hz) // divisor, channels)
+    lower_hz = int(min(from_hz, to_hz))
+    repeats = -(-64 * divisor // lower_hz)  # Short periods make slow products.
+    inputs, outputs = (repeats * int(hz) // divisor for hz in (from_hz, to_hz))
+    return Resampler(inputs, outputs, max(round(_REACH_S * lower_hz), _MIN_REACH), channels)
