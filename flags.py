@@ -14,8 +14,8 @@ import sys
 from se_tf.cli import command
 from se_tf.cli.arguments import parse
 from se_tf.cli.config import Config
+from se_tf.cli.flags import FLAGS, GROUPS, PATH_LISTS
 from se_tf.corpus import listing
-from se_tf.flags import FLAGS, GROUPS, PATH_LISTS
 
 __all__ = ["FLAGS", "parse"]
 

@@ -39,7 +39,7 @@ def golden_error(name: str, size: str) -> float:
     """The largest miss of a golden value, as a share of the tolerance (1e-4 + 1e-4 relative)."""
     from keras import ops
 
-    from se_tf.models.parts import front_end
+    from se_tf.models.unet import front_end
 
     model: Any = models.build(models.spec(name, size))
     model.assign(signals.golden_weights({n: w.shape for n, w in model.named_weights().items()}))

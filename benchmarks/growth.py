@@ -25,10 +25,11 @@ import numpy as np
 
 from benchmarks import contestants
 from benchmarks.contestants import BATCH_SIZE, RATE_HZ
-from se_tf import runtime
+from se_tf import audio
 from se_tf.cli import command
-from se_tf.corpus import audio, tables
-from se_tf.errors import InputError
+from se_tf.corpus import tables
+from se_tf.util import runtime
+from se_tf.util.errors import InputError
 
 SIZES = ("1x", "10x", "100h")
 _LARGE_ROWS, _LARGE_NOISES, _LARGE_NOISE_SECONDS = 100_000, 1000, 360

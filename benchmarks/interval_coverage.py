@@ -9,7 +9,7 @@ import dataclasses
 import numpy as np
 from scipy import stats
 
-from se_tf.experiments import paired
+from se_tf.study import paired
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,9 +11,9 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from se_tf import atomic
 from se_tf.cli import command
-from se_tf.errors import InputError
+from se_tf.util import atomic
+from se_tf.util.errors import InputError
 
 ROOT = Path(__file__).resolve().parent.parent
 _PEER_MODULES = ("mixers.", "pytorch.")

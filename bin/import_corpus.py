@@ -14,12 +14,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from se_tf import progress
 from se_tf.cli import command
-from se_tf.corpus import importing, listing
-from se_tf.corpus.importing import Files, Tree
-from se_tf.corpus.presets import PRESETS, Layout
-from se_tf.errors import InputError
+from se_tf.corpus import listing
+from se_tf.corpus.importers import importing
+from se_tf.corpus.importers.importing import Files, Tree
+from se_tf.corpus.importers.presets import PRESETS, Layout
+from se_tf.util import progress
+from se_tf.util.errors import InputError
 
 
 def parse() -> argparse.Namespace:

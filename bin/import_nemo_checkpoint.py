@@ -16,9 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from se_tf import checkpoints, models, nemo, runtime
+from se_tf import models
 from se_tf.cli import command
-from se_tf.errors import InputError
+from se_tf.models import checkpoints, nemo
+from se_tf.util import runtime
+from se_tf.util.errors import InputError
 
 
 class Inert:

@@ -17,7 +17,8 @@ from pathlib import Path
 
 import numpy as np
 
-from se_tf.corpus import audio, tables
+from se_tf import audio
+from se_tf.corpus import tables
 
 DATA = Path(__file__).resolve().parent.parent / "data"
 # Language: folder, speaker, sex, split, number of prompts.

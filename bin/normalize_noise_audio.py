@@ -12,10 +12,12 @@ import datetime
 import math
 from pathlib import Path
 
-from se_tf import progress, workers
+from se_tf import audio
 from se_tf.cli import command
-from se_tf.corpus import audio, listing, normalize
-from se_tf.errors import InputError
+from se_tf.corpus import listing
+from se_tf.corpus.importers import normalize
+from se_tf.util import progress, workers
+from se_tf.util.errors import InputError
 
 
 def parse() -> argparse.Namespace:

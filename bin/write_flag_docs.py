@@ -3,7 +3,7 @@
 
 from pathlib import Path
 
-from se_tf.flags import ALIASES, FLAGS, GROUPS
+from se_tf.cli.flags import ALIASES, FLAGS, GROUPS
 
 PATH = Path(__file__).resolve().parent.parent / "docs/flags.md"
 INTRODUCTION = """\

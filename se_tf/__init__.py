@@ -8,22 +8,22 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from se_tf.errors import InputError
     from se_tf.inference.enhancer import Enhancer
     from se_tf.inference.stream import Stream
-    from se_tf.pipeline.library import MixedBatches
-    from se_tf.pipeline.sampler import StratifiedSampler
+    from se_tf.pipeline.mixed_batches import MixedBatches
+    from se_tf.pipeline.sampling.sampler import StratifiedSampler
     from se_tf.settings import MixSettings
+    from se_tf.util.errors import InputError
 
 __version__ = "0.1.0"
 __all__ = ["Enhancer", "InputError", "MixSettings", "MixedBatches", "StratifiedSampler", "Stream"]
 
 _MODULES = {
     "Enhancer": "inference.enhancer",
-    "InputError": "errors",
+    "InputError": "util.errors",
     "MixSettings": "settings",
-    "MixedBatches": "pipeline.library",
-    "StratifiedSampler": "pipeline.sampler",
+    "MixedBatches": "pipeline.mixed_batches",
+    "StratifiedSampler": "pipeline.sampling.sampler",
     "Stream": "inference.stream",
 }
 

@@ -17,6 +17,10 @@ COMMANDS = {
 }
 
 
+def run(name: str) -> None:
+    runpy.run_module(f"se_tf.cli.commands.{name}", run_name="__main__", alter_sys=True)
+
+
 def main() -> None:
     name = sys.argv[1] if sys.argv[1:] else "--help"
     if name in ("--version", "-V"):
@@ -26,7 +30,7 @@ def main() -> None:
         print("se-tf COMMAND [FLAGS]", "", *lines, "", "Try se-tf enhance --help.", sep="\n")
     elif name in COMMANDS:
         del sys.argv[1]
-        runpy.run_module(f"se_tf.{name}", run_name="__main__", alter_sys=True)
+        run(name)
     else:
         sys.exit(f"Error: {name!r} is no command. Begin with one of: {', '.join(COMMANDS)}.")
 

@@ -1,58 +1,6 @@
-"""Writes a trained model for other runtimes: SavedModel, and ONNX and LiteRT if it is causal.
+"""`python -m se_tf.export` is `se-tf export`."""
 
-  python -m se_tf.export --checkpoint_dir runs/demo --output_dir exported
-
-Without --checkpoint_dir it writes the shipped model.
-"""
-
-import importlib
-import logging
-import re
-
-from se_tf import atomic, checkpoints, models, runtime
-from se_tf.cli import command, loading
-from se_tf.cli.config import Config
-from se_tf.errors import InputError
-
-log = logging.getLogger("se_tf.export")
-
-# Each format's module in `exporting`, and its name in the folder.
-FORMATS = {
-    "saved_model": ("saved_model", "saved_model"),
-    "onnx": ("onnx_model", checkpoints.ONNX_NAME),
-    "litert": ("litert", "model.tflite"),
-}
-_OTHER_NAMES = {"savedmodel": "saved_model", "tflite": "litert"}
-
-
-def main() -> None:
-    config = Config(of_trained_model=True, prefers_shipped=True)
-    config.require("output_dir")
-    target, (_, spec) = config["output_dir"], config.trained_model()
-    formats = _formats(config["export_formats"], spec)
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise InputError(f"--output_dir={target}: exists already. Name a new or empty folder.")
-    model, _ = loading.load_model(config)
-    from se_tf.exporting import signatures
-
-    with atomic.filling(target) as folder:
-        for name in formats:
-            log.info("Writing %s.", target / FORMATS[name][1])
-            with runtime.quiet(config["log_level"] > 0):
-                writer = importlib.import_module(f"se_tf.exporting.{FORMATS[name][0]}")
-                writer.write(model, folder / FORMATS[name][1])
-        atomic.write_json(folder / "export.json", signatures.description(model))
-    print(f"Exported {', '.join(formats)} into {target}")
-
-
-def _formats(text: str | None, spec: models.ModelSpec) -> list[str]:
-    possible = list(FORMATS) if models.recipe(spec.name).is_causal else ["saved_model"]
-    named = [_OTHER_NAMES.get(word, word) for word in re.findall(r"[^\s,;]+", (text or "").lower())]
-    for name in (name for name in named if name not in possible):
-        cause = f"{name} needs a causal model" if name in FORMATS else f"no format is called {name}"
-        raise InputError(f"--export_formats={text}: {cause}. Use {', '.join(possible)}.")
-    return list(dict.fromkeys(named)) or possible
-
+from se_tf.__main__ import run
 
 if __name__ == "__main__":
-    command.run(main, __doc__, ["Exporting", "Sampler", "Console"])
+    run("export")

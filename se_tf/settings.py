@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from se_tf.errors import InputError
+from se_tf.util.errors import InputError
 
 SAMPLE_RATE_HZ = 16000
 LEVEL_BLOCK_SAMPLES = 1600  # 100 ms. A "peak" is the level of the loudest such block.

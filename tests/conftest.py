@@ -3,7 +3,7 @@ import tempfile
 
 import pytest
 
-from se_tf import runtime
+from se_tf.util import runtime
 
 # Before any test imports TensorFlow or touches the user's folders.
 _home = tempfile.TemporaryDirectory(prefix="se_tf-tests-")
@@ -20,7 +20,7 @@ def plain_kernels():
     """Keras's convolution, on a doubled batch: on one example oneDNN can take 100 times as long."""
     from keras import ops
 
-    from se_tf.models.parts import kernels
+    from se_tf.models import kernels
 
     class Doubling(kernels.Kernels):
         def convolve(self, x, kernel):

@@ -11,10 +11,12 @@ from unittest import mock
 import numpy as np
 import soundfile
 
-from se_tf import progress, settings
+from se_tf import audio, settings
 from se_tf.cli import command
-from se_tf.corpus import audio, splits, strata
-from se_tf.flags import FLAGS, GROUPS
+from se_tf.cli.flags import FLAGS, GROUPS
+from se_tf.corpus import splits
+from se_tf.pipeline.sampling import strata
+from se_tf.util import progress
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "data"
@@ -92,7 +94,7 @@ def training_batches(split, batch_size=8, stratify_by="score", crop_seconds=0.0,
 
 def mixes(batches, epoch=0):
     """Each example's record, with its `clean` and `noisy` samples less the padding."""
-    from se_tf.pipeline import records
+    from se_tf.pipeline.mixing import records
 
     return [
         records.describe(batches.split, example)

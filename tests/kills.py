@@ -3,7 +3,7 @@
 import random
 import time
 
-from se_tf.checkpoints import CheckpointFolder
+from se_tf.models.checkpoints import CheckpointFolder
 from tests import helpers
 
 

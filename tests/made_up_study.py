@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
-from se_tf.experiments import runs
 from se_tf.scoring import metrics
+from se_tf.study import runs
 from tests import helpers
 
 UTTERANCES = 24

@@ -8,7 +8,8 @@ import torch
 from nemo.collections.audio.models import enhancement
 from omegaconf import OmegaConf
 
-from se_tf import models, nemo
+from se_tf import models
+from se_tf.models import nemo
 from tests import signals
 
 AUDIO = "nemo.collections.audio."

@@ -8,7 +8,8 @@ import shutil
 
 import numpy as np
 
-from se_tf import checkpoints, runtime
+from se_tf.models import checkpoints
+from se_tf.util import runtime
 from tests import helpers
 from tests.signals import NOISY
 

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 
-from se_tf.experiments import listening, runs
+from se_tf.study import listening, runs
 from tests import helpers, made_up_study, stored_runs
 
 FOLDER = helpers.ROOT / "tests/fixtures/studies"

@@ -7,8 +7,8 @@ import pytest
 import soundfile
 
 import se_tf
-from se_tf import settings
-from se_tf.corpus import audio, listing, splits
+from se_tf import audio, settings
+from se_tf.corpus import listing, splits
 from tests.helpers import NOISE, level_db, read_csv, run_here, write
 
 

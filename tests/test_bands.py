@@ -5,9 +5,9 @@ import pytest
 import scipy.stats
 import tensorflow as tf
 
-from se_tf import models
-from se_tf.corpus import audio
-from se_tf.models.parts import causal, losses, spectra
+from se_tf import audio, models
+from se_tf.models import spectra
+from se_tf.models.light import causal, losses
 from se_tf.scoring import metrics
 from se_tf.training import muon
 from tests import helpers

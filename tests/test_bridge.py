@@ -3,9 +3,8 @@ import pytest
 import tensorflow as tf
 from keras import ops
 
-from se_tf.models import sb
-from se_tf.models.parts import front_end
-from se_tf.models.parts.bridge import Schedule
+from se_tf.models.unet import front_end, sb
+from se_tf.models.unet.bridge import Schedule
 from tests.signals import NETWORK_GOLDENS, summary
 from tests.test_models import LENGTH, S, Y, golden_model
 

@@ -9,8 +9,8 @@ import pytest
 import soundfile
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from se_tf.checkpoints import CheckpointFolder
-from se_tf.corpus import audio
+from se_tf import audio
+from se_tf.models.checkpoints import CheckpointFolder
 from tests import helpers
 from tests.helpers import NOISE, QUICK, level_db, read_csv, run_here, write
 

@@ -8,14 +8,14 @@ import psutil
 import pytest
 
 import se_tf
-from se_tf import settings
-from se_tf.corpus import audio, measure, store
+from se_tf import audio, settings
+from se_tf.corpus.stores import measure, store
 from tests import helpers, kills
 from tests.helpers import hiss, load_split, mixes, training_batches, write
 
 BUILD = """
 import sys, pathlib
-from se_tf.corpus import disk_cache, measure
+from se_tf.corpus.stores import disk_cache, measure
 measure._GROUP_FILES = 2
 paths = sorted(pathlib.Path(sys.argv[1]).rglob("*.wav"))
 assert len(disk_cache.load(pathlib.Path(sys.argv[2]), paths, {}, "noise").facts) == len(paths)

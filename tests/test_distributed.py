@@ -6,7 +6,7 @@ import socket
 import numpy as np
 import pytest
 
-from se_tf.checkpoints import CheckpointFolder
+from se_tf.models.checkpoints import CheckpointFolder
 from tests import helpers, kills
 from tests.helpers import QUICK, read_csv
 

@@ -11,8 +11,9 @@ import pytest
 import soundfile
 
 import se_tf
-from se_tf.corpus import audio
-from se_tf.inference import files, pcm
+from se_tf import audio
+from se_tf.audio import pcm
+from se_tf.inference import files
 from tests import helpers
 from tests.helpers import hiss, run_here, write
 
@@ -196,8 +197,9 @@ def test_a_bad_pipe_gets_one_line(content, flag, message):
 
 def test_the_se_tf_command_lists_every_command():
     listed = helpers.run("-m", "se_tf").check().out
-    package = helpers.ROOT / "se_tf"
+    package = helpers.ROOT / "se_tf/cli/commands"
     commands = [path.stem for path in package.glob("*.py") if "command.run(" in path.read_text()]
+    commands.remove("probe")
     assert len(commands) == 8 and all(f"\n  {name} " in listed for name in commands)
     assert helpers.run("-m", "se_tf", "--version").check().out == f"se-tf {se_tf.__version__}\n"
     assert "no command" in helpers.run("-m", "se_tf", "denoise").refusal()

@@ -9,9 +9,9 @@ import pytest
 import soundfile
 
 import se_tf
-from se_tf import checkpoints
-from se_tf.corpus import audio
+from se_tf import audio
 from se_tf.inference import keras_network
+from se_tf.models import checkpoints
 from tests import helpers
 from tests.helpers import run_here, write
 

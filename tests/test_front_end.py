@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from se_tf.models.parts import front_end
+from se_tf.models.unet import front_end
 from tests.helpers import hiss
 from tests.signals import CLEAN, NOISY, pseudo_noise
 

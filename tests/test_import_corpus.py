@@ -4,7 +4,8 @@ import shlex
 
 import pytest
 
-from se_tf.corpus import audio, listing
+from se_tf import audio
+from se_tf.corpus import listing
 from tests.helpers import hiss, load_split, read_csv, run_here
 
 WAV = audio.encode(hiss(0, 800), 16000, "WAV", "PCM_16")

@@ -8,9 +8,9 @@ import tensorflow as tf
 
 import se_tf
 from se_tf import settings
-from se_tf.corpus import features, strata
-from se_tf.pipeline import sampler
+from se_tf.corpus import features
 from se_tf.pipeline.draws import Draws
+from se_tf.pipeline.sampling import sampler, strata
 from tests.helpers import load_split, read_csv, run_here, write_csv
 
 

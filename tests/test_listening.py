@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from se_tf.experiments import listening, runs
+from se_tf.study import listening, runs
 from tests import helpers, made_up_study
 
 

@@ -3,8 +3,8 @@ import os
 import numpy as np
 import pytest
 
-from se_tf import workers
 from se_tf.scoring import metrics, report, utterances
+from se_tf.util import workers
 from tests.helpers import read_csv
 from tests.signals import CLEAN, ENHANCED, NOISY
 

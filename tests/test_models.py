@@ -7,11 +7,13 @@ import pytest
 import scipy.signal
 import tensorflow as tf
 
-from se_tf import cpu_kernels, models
-from se_tf.inference import channels
+from se_tf import models
+from se_tf.inference import channels, cpu_kernels
 from se_tf.inference.enhancer import Enhancer
 from se_tf.inference.keras_network import KerasNetwork
-from se_tf.models.parts import front_end, gru_mask, kernels, ncsnpp, recurrence
+from se_tf.models import kernels
+from se_tf.models.light import gru_mask, recurrence
+from se_tf.models.unet import front_end, ncsnpp
 from tests.helpers import ROOT, hiss
 from tests.signals import CLEAN, NETWORK_GOLDENS, NOISY, golden_weights, summary
 
@@ -197,7 +199,7 @@ def test_own_recurrence_equals_keras_with_its_gradients():
 
 @pytest.mark.parametrize("seconds", [30, 30.001, 59.5, 100])
 def test_chunks_of_a_long_file_join_without_a_seam(seconds):
-    class Doubler(models.parts.base.Model):
+    class Doubler(models.base.Model):
         def call(self, noisy):
             limit = channels.WHOLE_SAMPLES if seconds <= 30 else self.piece_samples
             tf.debugging.assert_less_equal(tf.size(noisy), limit)

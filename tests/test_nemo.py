@@ -8,10 +8,9 @@ import pytest
 import tensorflow as tf
 
 import se_tf
-from se_tf import nemo
-from se_tf.checkpoints import CheckpointFolder
-from se_tf.models import sb
-from se_tf.models.parts import front_end
+from se_tf.models import nemo
+from se_tf.models.checkpoints import CheckpointFolder
+from se_tf.models.unet import front_end, sb
 from tests.helpers import ROOT, run
 from tests.signals import NOISY, PAPER_GOLDENS
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from se_tf.corpus import normalize
+from se_tf.corpus.importers import normalize
 from tests.helpers import hiss, level_db, run_here, write
 
 SCRIPT = "bin/normalize_noise_audio.py"

@@ -4,7 +4,7 @@ import pytest
 from selenium.webdriver import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
-from se_tf.experiments import listening
+from se_tf.study import listening
 from tests import browser, helpers, made_up_study
 
 pytestmark = pytest.mark.studies

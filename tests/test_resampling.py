@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from se_tf.inference import resampling
+from se_tf.audio import resampling
 from tests.helpers import level_db
 
 RATES = [4000, 8000, 11025, 22050, 44100, 48000, 96000, 16001]

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import se_tf
-from se_tf import checkpoints
-from se_tf.checkpoints import CheckpointFolder
+from se_tf.models import checkpoints
+from se_tf.models.checkpoints import CheckpointFolder
 from tests import helpers, kills
 from tests.helpers import NOISE, QUICK, run_here
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import se_tf
-from se_tf import checkpoints
-from se_tf.corpus import audio
+from se_tf import audio
+from se_tf.models import checkpoints
 from se_tf.scoring import metrics
 from tests import helpers
 from tests.helpers import hiss, level_db

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.interval_coverage import DESIGNS, Design, simulate
-from se_tf.experiments import paired, ranking
+from se_tf.study import paired, ranking
 
 
 @pytest.mark.parametrize("shape", [(7, 1), (1, 7)])

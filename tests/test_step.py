@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from se_tf import models, settings
-from se_tf.checkpoints import CheckpointFolder
+from se_tf.models.checkpoints import CheckpointFolder
 from se_tf.training import cluster, state
 from se_tf.training.devices import Devices
 from se_tf.training.step import INPUTS, Stepper

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import se_tf
-from se_tf import checkpoints, models
+from se_tf import models
+from se_tf.models import checkpoints
 from tests import helpers
 from tests.stored_runs import FOLDER, SAMPLES, STORED_STEPS
 

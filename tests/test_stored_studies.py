@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from se_tf.experiments import runs
+from se_tf.study import runs
 from tests import helpers, stored_study
 
 

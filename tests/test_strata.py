@@ -6,8 +6,11 @@ import pytest
 from scipy import signal
 
 import se_tf
-from se_tf import settings, workers
-from se_tf.corpus import features, praat, strata
+from se_tf import settings
+from se_tf.corpus import features
+from se_tf.corpus.features import praat
+from se_tf.pipeline.sampling import strata
+from se_tf.util import workers
 from tests.helpers import hiss, load_split, write
 from tests.signals import CLEAN
 

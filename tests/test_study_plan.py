@@ -4,10 +4,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from se_tf import study
 from se_tf.cli import arguments, study_design, study_plan
+from se_tf.cli.commands import study
 from se_tf.corpus import listing, tables
-from se_tf.experiments import folds, runner, runs
+from se_tf.study import folds, runner, runs
 from tests import helpers
 
 

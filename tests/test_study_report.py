@@ -5,8 +5,8 @@ import shutil
 import numpy as np
 import pytest
 
-from se_tf.experiments import comparisons, figures, results
-from se_tf.experiments.tabular import Table
+from se_tf.study import comparisons, figures, results
+from se_tf.study.tabular import Table
 from tests import helpers, made_up_study
 
 EFFECTS = {"better": 0.5, "same": 0.0, "worse": -0.5}

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import se_tf
-from se_tf import settings
-from se_tf.corpus import audio
+from se_tf import audio, settings
 from tests.helpers import (
     QUICK,
     level_db,

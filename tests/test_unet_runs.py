@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from se_tf.checkpoints import CheckpointFolder
+from se_tf.models.checkpoints import CheckpointFolder
 from tests.helpers import read_csv, run_here
 
 # One shape for all runs, so that XLA compiles the networks' parts once.

@@ -9,11 +9,12 @@ import tensorflow as tf
 from benchmarks import contestants
 from benchmarks.contestants import BATCH_SIZE, CROP_SAMPLES, RATE_HZ, Repeat
 from se_tf import models, settings
-from se_tf.corpus import splits, strata
+from se_tf.corpus import splits
 from se_tf.inference.enhancer import Enhancer
 from se_tf.inference.keras_network import KerasNetwork
-from se_tf.pipeline import mixer
 from se_tf.pipeline.batches import Batches
+from se_tf.pipeline.mixing import mixer
+from se_tf.pipeline.sampling import strata
 from se_tf.training import cluster, devices, pace, step
 
 _KEYS = (*step.INPUTS, "row")

@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks import contestants
 from benchmarks.contestants import RATE_HZ, Repeat
-from se_tf import workers
-from se_tf.corpus import praat
+from se_tf.corpus.features import praat
 from se_tf.scoring import utterances
+from se_tf.util import workers
 
 
 def _in_processes(

@@ -18,7 +18,8 @@ import numpy as np
 
 import se_tf
 from benchmarks.denoiser import peers
-from se_tf.corpus import audio, listing
+from se_tf import audio
+from se_tf.corpus import listing
 from se_tf.scoring import metrics, utterances
 
 PAIR = Path(__file__).parents[2] / "data/pair.wav"

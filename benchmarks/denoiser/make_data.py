@@ -16,9 +16,10 @@ from numpy.random import Generator
 
 from benchmarks.denoiser import synthetic
 from benchmarks.denoiser.synthetic import LENGTH, RATE
+from se_tf import audio
 from se_tf.cli import command
-from se_tf.corpus import audio, listing
-from se_tf.errors import InputError
+from se_tf.corpus import listing
+from se_tf.util.errors import InputError
 
 PROMPTS = [f"asterisk-core-sounds-{language}-g722" for language in ("en", "es", "it", "ru")]
 TRAIN_PACKAGES = [*PROMPTS, "asterisk-moh-opsound-g722", "festvox-ru", "redeclipse-data"]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from se_tf.corpus import audio
+from se_tf import audio
 
 RNNOISE_HZ, RNNOISE_FRAME = 48000, 480
 _RNNOISE_DELAY = 2 * RNNOISE_FRAME

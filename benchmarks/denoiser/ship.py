@@ -13,8 +13,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import se_tf
-from se_tf import checkpoints
-from se_tf.corpus import audio
+from se_tf import audio
+from se_tf.models import checkpoints
 
 ROOT = Path(__file__).parents[2]
 SNR_DB = 5

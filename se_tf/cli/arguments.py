@@ -11,10 +11,10 @@ from pathlib import Path
 from absl import flags
 
 from se_tf.cli import deepspeech
+from se_tf.cli.flags import FLAGS
 from se_tf.corpus import listing
-from se_tf.errors import InputError
-from se_tf.flags import FLAGS
 from se_tf.settings import SAMPLE_RATE_HZ
+from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 

@@ -11,11 +11,11 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
-from se_tf import progress
 from se_tf.cli import arguments
-from se_tf.errors import InputError
-from se_tf.flags import FLAGS, GROUPS
-from se_tf.training.signals import Interrupted
+from se_tf.cli.flags import FLAGS, GROUPS
+from se_tf.util import progress
+from se_tf.util.errors import InputError
+from se_tf.util.signals import Interrupted
 
 log = logging.getLogger("se_tf")
 

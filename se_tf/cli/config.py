@@ -11,10 +11,13 @@ from typing import Any, TypeVar
 
 import platformdirs
 
-from se_tf import checkpoints, flags, models, settings
-from se_tf.corpus import listing, strata
-from se_tf.errors import InputError
-from se_tf.flags import FLAGS, GROUPS, NOISE, RANGES, TALKER
+from se_tf import models, settings
+from se_tf.cli import flags
+from se_tf.cli.flags import FLAGS, GROUPS, NOISE, RANGES, TALKER
+from se_tf.corpus import listing
+from se_tf.models import checkpoints
+from se_tf.pipeline.sampling import strata
+from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 

@@ -2,12 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
-from se_tf import checkpoints, runtime
 from se_tf.cli.config import Config
 from se_tf.inference.enhancer import Enhancer
+from se_tf.models import checkpoints
+from se_tf.util import runtime
 
 if TYPE_CHECKING:
-    from se_tf.models.parts.base import Model
+    from se_tf.models.base import Model
 
 
 def load_model(config: Config) -> tuple["Model", dict[str, Any]]:

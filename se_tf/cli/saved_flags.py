@@ -1,9 +1,9 @@
 """Takes a trained run's data and mixing flags, for those that are not given now."""
 
-from se_tf import checkpoints
 from se_tf.cli import arguments
 from se_tf.cli.config import FIRST_GENERATION, PEAK_LIMITS, trained_folder
-from se_tf.flags import FLAGS, GROUPS, MIX_FIELDS, NOISE, RANGES, TALKER
+from se_tf.cli.flags import FLAGS, GROUPS, MIX_FIELDS, NOISE, RANGES, TALKER
+from se_tf.models import checkpoints
 from se_tf.settings import SPLITS
 
 

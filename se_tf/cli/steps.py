@@ -4,13 +4,14 @@ import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from se_tf import atomic, runtime
 from se_tf.cli import loading
 from se_tf.cli.config import Config
-from se_tf.corpus import splits, tfio_support
-from se_tf.errors import InputError
-from se_tf.flags import NOISE
+from se_tf.cli.flags import NOISE
+from se_tf.corpus import splits
+from se_tf.corpus.stores import tfio_support
 from se_tf.scoring import report, sets, utterances
+from se_tf.util import atomic, runtime
+from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 

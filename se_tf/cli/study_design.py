@@ -13,10 +13,11 @@ from absl.testing import flagsaver
 from se_tf import settings
 from se_tf.cli import arguments
 from se_tf.cli.config import Config
-from se_tf.corpus import features, listing, strata, tables
-from se_tf.errors import InputError
-from se_tf.experiments import runs
-from se_tf.flags import FLAGS, GROUPS
+from se_tf.cli.flags import FLAGS, GROUPS
+from se_tf.corpus import features, listing, tables
+from se_tf.pipeline.sampling import strata
+from se_tf.study import runs
+from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 

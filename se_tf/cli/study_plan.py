@@ -7,17 +7,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from se_tf import flags, settings
-from se_tf.cli import study_design
+from se_tf import settings
+from se_tf.cli import flags, study_design
 from se_tf.cli.config import Config
-from se_tf.corpus import features, strata, tables, tfio_support
+from se_tf.cli.flags import GROUPS
+from se_tf.corpus import features, tables
 from se_tf.corpus.listing import Entry
 from se_tf.corpus.splits import Split
-from se_tf.errors import InputError
-from se_tf.experiments import cost, datasets, runs
-from se_tf.experiments.runner import Planned
-from se_tf.flags import GROUPS
+from se_tf.corpus.stores import tfio_support
+from se_tf.pipeline.sampling import strata
+from se_tf.study import cost, datasets, runs
+from se_tf.study.runner import Planned
 from se_tf.training import state
+from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,10 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from se_tf.corpus import audio, tables
-from se_tf.errors import InputError
+from se_tf import audio
+from se_tf.corpus import tables
 from se_tf.settings import Paths
+from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from se_tf.corpus.listing import Entry
-from se_tf.errors import InputError
+from se_tf.util.errors import InputError
 
 
 def counterparts(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry | None]:

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from se_tf.corpus import disk_cache, listing, measure, pairing, store, tables
+from se_tf.corpus import listing, pairing, tables
 from se_tf.corpus.listing import Entry
-from se_tf.corpus.store import Recordings
-from se_tf.errors import InputError
+from se_tf.corpus.stores import disk_cache, measure, store
+from se_tf.corpus.stores.store import Recordings
 from se_tf.settings import SAMPLE_RATE_HZ, LoadSettings, Sources
+from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
-from se_tf import atomic
-from se_tf.errors import InputError
+from se_tf.util import atomic
+from se_tf.util.errors import InputError
 
 PATH_COLUMN = "wav_filename"
 SUFFIXES = frozenset({".csv", ".tsv", ".txt"})

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from se_tf import checkpoints
 from se_tf.inference.network import Network
 from se_tf.inference.stream import Stream
+from se_tf.models import checkpoints
 from se_tf.settings import SAMPLE_RATE_HZ
 
 

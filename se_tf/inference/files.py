@@ -10,10 +10,11 @@ from typing import IO
 
 import numpy as np
 
-from se_tf import atomic, progress
-from se_tf.corpus import audio, listing
-from se_tf.errors import InputError
+from se_tf import audio
+from se_tf.corpus import listing
 from se_tf.inference.stream import Stream
+from se_tf.util import atomic, progress
+from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 

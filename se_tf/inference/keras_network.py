@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from se_tf import checkpoints, cpu_kernels, models
-from se_tf.errors import InputError
-from se_tf.models.parts.base import Model
+from se_tf import models
+from se_tf.inference import cpu_kernels
+from se_tf.models import checkpoints
+from se_tf.models.base import Model
+from se_tf.util.errors import InputError
 
 
 class KerasNetwork:

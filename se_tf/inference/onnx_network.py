@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from se_tf import checkpoints
-from se_tf.errors import InputError
+from se_tf.models import checkpoints
+from se_tf.util.errors import InputError
 
 FORMAT_VERSION = 1
 INPUTS, OUTPUTS = ("noisy", "state"), ["enhanced", "next_state"]

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from se_tf.corpus import audio
-from se_tf.errors import InputError
-from se_tf.inference import channels, resampling
+from se_tf import audio
+from se_tf.audio import resampling
+from se_tf.inference import channels
 from se_tf.inference.network import Network
 from se_tf.settings import SAMPLE_RATE_HZ
+from se_tf.util.errors import InputError
 
 
 def _checked(samples: np.ndarray) -> np.ndarray:

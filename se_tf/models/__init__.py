@@ -13,10 +13,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from se_tf.errors import InputError
+from se_tf.util.errors import InputError
 
 if TYPE_CHECKING:
-    from se_tf.models.parts.base import Model
+    from se_tf.models.base import Model
+
+
+_FILES = {"cr": "unet/cr", "light": "light/__init__", "sb": "unet/sb"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,14 +49,14 @@ class ModelSpec:
 
 
 def names() -> list[str]:
-    return sorted(path.stem for path in Path(__file__).parent.glob("[a-z]*.py"))
+    return list(_FILES)
 
 
 @functools.cache
 def recipe(name: str) -> Recipe:
     if name not in names():
         raise InputError(f"--model={name}: no such model. Use one of {', '.join(names())}.")
-    module = ast.parse(Path(__file__).with_name(f"{name}.py").read_bytes())
+    module = ast.parse((Path(__file__).parent / f"{_FILES[name]}.py").read_bytes())
     literal = next(
         node.value
         for node in module.body
@@ -73,6 +76,7 @@ def spec(name: str, size: str | None = None) -> ModelSpec:
 def build(model: ModelSpec, *, seed: int = 0, precision: str = "float32") -> "Model":
     """Returns a network with fresh weights that depend on `seed` alone."""
     recipe(model.name)  # Refuses a name that is not ours before anything is imported.
-    module = importlib.import_module(f"{__name__}.{model.name}")
+    path = _FILES[model.name].removesuffix("/__init__")
+    module = importlib.import_module(f"{__name__}.{path.replace('/', '.')}")
     policy = precision if precision == "float32" else f"mixed_{precision}"
     return module.MODEL(**model.settings, seed=seed, policy=policy)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from se_tf.corpus import strata
 from se_tf.corpus.splits import Split
-from se_tf.pipeline import effects, mixer, sampler
 from se_tf.pipeline.draws import Draws
-from se_tf.pipeline.plan import Plan, Planner
+from se_tf.pipeline.mixing import effects, mixer
+from se_tf.pipeline.mixing.plan import Plan, Planner
+from se_tf.pipeline.sampling import sampler, strata
 from se_tf.pipeline.windows import Rows, Windows
 from se_tf.settings import SAMPLE_RATE_HZ, SPLITS, STEADY, UNTOUCHED, MixSettings, Schedule
 

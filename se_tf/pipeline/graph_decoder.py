@@ -8,11 +8,11 @@ import warnings
 import numpy as np
 import tensorflow as tf
 
-from se_tf import progress
-from se_tf.corpus import audio
-from se_tf.corpus.store import Recordings
-from se_tf.errors import InputError
+from se_tf import audio
+from se_tf.corpus.stores.store import Recordings
 from se_tf.settings import SAMPLE_RATE_HZ
+from se_tf.util import progress
+from se_tf.util.errors import InputError
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")

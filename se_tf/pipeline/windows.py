@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from se_tf.corpus.store import Recordings, Store
+from se_tf.corpus.stores.store import Recordings, Store
 
 # A batch of audio as one float32 [samples] tensor for each row. TensorFlow spreads an op on a
 # whole batch over its threads, which triples its CPU time; a row stays in one core's cache.

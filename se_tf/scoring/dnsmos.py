@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from se_tf import atomic, progress
 from se_tf.corpus import tables
-from se_tf.errors import InputError
 from se_tf.scoring import report
 from se_tf.scoring.utterances import SIDES, Row, Signal, Utterance
 from se_tf.settings import SAMPLE_RATE_HZ
+from se_tf.util import atomic, progress
+from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 

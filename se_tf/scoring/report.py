@@ -7,10 +7,10 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from se_tf import atomic
 from se_tf.corpus import tables
 from se_tf.scoring import metrics, utterances
 from se_tf.scoring.utterances import Row
+from se_tf.util import atomic
 
 log = logging.getLogger(__name__)
 

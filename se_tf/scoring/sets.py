@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from se_tf.corpus import audio, listing, pairing
+from se_tf import audio
+from se_tf.corpus import listing, pairing
 from se_tf.corpus.listing import Entry
 from se_tf.corpus.splits import Split
-from se_tf.errors import InputError
-from se_tf.pipeline import records
+from se_tf.pipeline.mixing import records
 from se_tf.scoring.utterances import Signal, Utterance
+from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from se_tf import progress, workers
 from se_tf.scoring import metrics
+from se_tf.util import progress, workers
 
 SIDES = ("noisy", "enhanced")
 COLUMNS = (

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import os
 
-from se_tf.errors import InputError
+from se_tf.util.errors import InputError
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,12 +4,13 @@ import dataclasses
 import logging
 from typing import Any
 
-from se_tf import checkpoints, models
+from se_tf import models
 from se_tf.corpus.splits import Split
-from se_tf.corpus.strata import Strata
-from se_tf.errors import InputError
+from se_tf.models import checkpoints
+from se_tf.pipeline.sampling.strata import Strata
 from se_tf.settings import DeviceSettings, MixSettings, OptimizerSettings, RunSettings, Schedule
 from se_tf.training import state
+from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 

@@ -11,14 +11,17 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from se_tf import checkpoints, cpu_kernels, models, progress
+from se_tf import models
 from se_tf.corpus import tables
-from se_tf.errors import InputError
+from se_tf.inference import cpu_kernels
+from se_tf.models import checkpoints
 from se_tf.pipeline.batches import Batch, Batches
-from se_tf.training import pace, signals, state, step
+from se_tf.training import pace, state, step
 from se_tf.training.devices import Devices
 from se_tf.training.job import Job, Start
 from se_tf.training.summaries import Summaries
+from se_tf.util import progress, signals
+from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 

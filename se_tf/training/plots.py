@@ -8,7 +8,7 @@ from matplotlib import mlab
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from se_tf.corpus.strata import Strata
+from se_tf.pipeline.sampling.strata import Strata
 from se_tf.settings import SAMPLE_RATE_HZ
 
 _RANGE_DB = 70

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from se_tf.corpus.splits import Split
-from se_tf.corpus.strata import Strata
-from se_tf.errors import InputError
+from se_tf.pipeline.sampling.strata import Strata
 from se_tf.settings import OptimizerSettings
+from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from se_tf import checkpoints, cpu_kernels, models
-from se_tf.errors import InputError
-from se_tf.models.parts import kernels
+from se_tf import models
+from se_tf.inference import cpu_kernels
+from se_tf.models import checkpoints, kernels
 from se_tf.settings import SAMPLE_RATE_HZ, DeviceSettings, OptimizerSettings
 from se_tf.training import muon
 from se_tf.training.devices import Devices
+from se_tf.util.errors import InputError
 
 INPUTS = ("noisy", "clean", "length", "seed")
 

@@ -14,9 +14,9 @@ import tensorflow as tf
 
 from se_tf.inference.enhancer import Enhancer
 from se_tf.inference.keras_network import KerasNetwork
-from se_tf.models.parts.base import Model
-from se_tf.pipeline import records
+from se_tf.models.base import Model
 from se_tf.pipeline.batches import Batches
+from se_tf.pipeline.mixing import records
 from se_tf.settings import SAMPLE_RATE_HZ, RunSettings
 from se_tf.training import plots
 

@@ -1,0 +1,75 @@
+"""Raw, interleaved samples on a pipe, as ffmpeg and sox send and take them."""
+
+import dataclasses
+import io
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from se_tf import audio
+from se_tf.util.errors import InputError
+
+log = logging.getLogger(__name__)
+
+# By ffmpeg's name: NumPy's type, full scale, and libsndfile's name.
+FORMATS = {
+    "s16le": ("<i2", 2**15, "PCM_16"),
+    "s32le": ("<i4", 2**31, "PCM_32"),
+    "f32le": ("<f4", 1, "FLOAT"),
+}
+_HEADER = re.compile(
+    rb"(?s)RIFF|RF64|riff|fLaC|OggS|FORM|caff|NIST|\.snd|\.SoX|ID3[\2-\4]|.{4}ftyp|\x1aE\xdf\xa3"
+)
+_READ_BYTES = 1 << 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    name: str
+    rate_hz: int
+    channels: int
+
+
+def read(pipe: io.BufferedReader, layout: Layout) -> Iterator[np.ndarray]:
+    """Yields float32 [samples, channels] as soon as they arrive."""
+    kind, full_scale, _ = FORMATS[layout.name]
+    size, waiting = np.dtype(kind).itemsize * layout.channels, b""
+    if _HEADER.match(pipe.peek(8)):
+        raise InputError(
+            "--input=-: this is an audio file with a header. Name the file, or send raw samples, "
+            f"as ffmpeg does with -f {layout.name}."
+        )
+    has_samples = False
+    while content := pipe.read1(_READ_BYTES):
+        waiting += content
+        ready = len(waiting) - len(waiting) % size
+        with np.errstate(invalid="ignore"):
+            block = np.frombuffer(waiting[:ready], kind).astype(np.float32) / full_scale
+        if not np.abs(block).max(initial=0) <= audio.MAX_MAGNITUDE:
+            raise InputError(
+                "--input=-: it holds NaN, infinite or huge samples. Check --pcm_format."
+            )
+        waiting, has_samples = waiting[ready:], has_samples or ready > 0
+        yield block.reshape(-1, layout.channels)
+    if not has_samples:
+        raise InputError("--input=-: no samples arrived. Check the program before the pipe.")
+    if waiting:
+        log.warning("Left out %d byte(s) at the end, which are no whole sample.", len(waiting))
+
+
+def write(pipe: BinaryIO, blocks: Iterable[np.ndarray], name: str) -> None:
+    """What is sent cannot be turned down afterwards, so integers are clipped, with a warning."""
+    (kind, full_scale, _), clipped = FORMATS[name], 0
+    for block in blocks:
+        if full_scale > 1:
+            clipped += (count := int((np.abs(block) > 1).sum()))
+            if count and count == clipped:
+                log.warning("The output clips. Turn the input down, or use --pcm_format=f32le.")
+            block = np.rint(block.astype(np.float64) * full_scale).clip(-full_scale, full_scale - 1)
+        pipe.write(block.astype(kind).tobytes())
+        pipe.flush()
+    if clipped:
+        log.warning("%d sample(s) were clipped.", clipped)

@@ -1,0 +1,66 @@
+"""Ranks speech features by how well they predict a model's gain, to choose --stratify_by.
+
+  python -m se_tf.rank --checkpoint_dir D
+
+It scores the run's dev mixes, or those of --split. Data and mixing flags that are not given are
+the run's own.
+"""
+
+import numpy as np
+
+from se_tf.cli import command, loading, saved_flags, steps
+from se_tf.cli.config import Config
+from se_tf.cli.flags import NOISE
+from se_tf.corpus import tables
+from se_tf.scoring import metrics, sets, utterances
+from se_tf.util import atomic
+from se_tf.util.errors import InputError
+
+
+def main() -> None:
+    config = Config(of_trained_model=True, adopted=saved_flags.adopt())
+    config.trained_model()
+    name = config["split"] if "split" in config.given else "dev"
+    config.require(f"{name}_files")
+    config.require("report_dir")
+    folder = config["report_dir"] if "report_dir" in config.given else config["report_dir"] / "rank"
+    corpus = steps.load_corpus(config, name)
+    split = corpus.splits[name]
+    from se_tf.study import figures, ranking
+
+    if not split.is_degraded or len(split.speech) < ranking.MIN_UTTERANCES:
+        raise InputError(
+            f"The {name} set needs noise and {ranking.MIN_UTTERANCES} utterances or more. Give "
+            f"--{name}_files and --{NOISE}{name}_dirs_or_files, or another --split."
+        )
+    atomic.protect_inputs(folder.glob("feature_*"), corpus.input_paths())
+    folder.mkdir(parents=True, exist_ok=True)
+    corpus.write_skipped(folder)
+    values = ranking.candidates(split.speech)
+
+    enhancer, _ = loading.load_enhancer(config)
+    steps.start_tensorflow(config)
+    from se_tf.pipeline.batches import Batches
+
+    mixes = Batches.for_evaluation(split, config.mix, config["evaluation_seed"]).examples()
+    found = sets.from_mixes(split, mixes, enhancer.enhance)
+    rows = utterances.score_all(found, len(split.speech), f"Scoring {name}")
+    deltas = [f"delta_{metric}" for metric in metrics.METRICS]
+    snr_db, *gains = (np.array([row[c] for row in rows], float) for c in ("snr_db", *deltas))
+    speakers = tables.parse_labels([entry.speaker for entry in split.speech.entries])
+    ranked = ranking.rank(values, dict(zip(metrics.METRICS, gains, strict=True)), snr_db, speakers)
+    for number, row in enumerate(rows):
+        row |= {k: None if np.isnan(v[number]) else float(v[number]) for k, v in values.items()}
+    columns = list(dict.fromkeys(["wav_filename", "speaker", "snr_db", *deltas, *values]))
+    tables.write_table(folder / "feature_values.csv", [*columns, "missing_reason"], rows)
+    if not ranked.by_feature:
+        raise InputError(f"Too few gains to rank by. {folder / 'feature_values.csv'} says why.")
+    table = ranking.table({(): ranked})
+    table.write(folder)
+    for stem, draw in ("ranking", figures.associations), ("scatter", figures.scatter):
+        atomic.write_text(folder / f"feature_{stem}.svg", figures.svg(draw, ranked).decode())
+    print(f"\n{table.caption}\n{table.text()}\n\n{ranked.caveat}\nTables and plots: {folder}")
+
+
+if __name__ == "__main__":
+    command.run(main, __doc__, ["Evaluation", "Data", "Mixing", "Sampler", "Console"])

@@ -1,0 +1,69 @@
+"""Speech features of one utterance, measured by Praat."""
+
+import math
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from se_tf import audio
+from se_tf.settings import SAMPLE_RATE_HZ
+
+UNITS = {
+    "f3_mean": "Hz",
+    "f0_std": "Hz",
+    "f0_mean": "Hz",
+    "f1_mean": "Hz",
+    "f2_mean": "Hz",
+    "loudness": "dB",
+    "harmonicity": "dB",
+}
+FEATURES = tuple(UNITS)
+PAPER_FEATURES = FEATURES[:2]
+PITCH = {"time_step": 0.01, "pitch_floor": 75.0, "pitch_ceiling": 600.0}
+# One maximum for every speaker: another one shifts F3 and reorders the utterances.
+FORMANTS = {
+    "time_step": 0.01,
+    "max_number_of_formants": 5.0,
+    "maximum_formant": 5500.0,
+    "window_length": 0.025,
+    "pre_emphasis_from": 50.0,
+}
+_FORMANT_NUMBERS = {"f1_mean": 1, "f2_mean": 2, "f3_mean": 3}
+_MIN_SAMPLES = 640  # Three periods of the pitch floor; Praat refuses less.
+_MIN_INTENSITY_SAMPLES = 1366  # Its intensity takes 6.4 periods.
+_NOT_PERIODIC_DB = -200  # Praat's harmonicity of a frame that has none.
+
+
+def measure(samples: np.ndarray, names: Collection[str] = PAPER_FEATURES) -> dict[str, float]:
+    """Returns each feature over the voiced frames of 16 kHz audio, or NaN if it has none."""
+    import parselmouth  # GPLv3, and only this function needs it.
+
+    values = dict.fromkeys(names, math.nan)
+    if len(samples) <= _MIN_SAMPLES:
+        return values
+    sound = parselmouth.Sound(samples.astype(np.float64), SAMPLE_RATE_HZ)
+    pitch = sound.to_pitch_ac(**PITCH)
+    f0_hz = pitch.selected_array["frequency"]
+    times, f0_hz = pitch.xs()[f0_hz > 0], f0_hz[f0_hz > 0]
+    if not len(times):
+        return values
+    found = {"f0_mean": f0_hz.mean(), "f0_std": f0_hz.std() if len(times) > 1 else math.nan}
+    if wanted := [name for name in names if name in _FORMANT_NUMBERS]:
+        read = sound.to_formant_burg(**FORMANTS).get_value_at_time
+        found |= {name: _mean([read(_FORMANT_NUMBERS[name], t) for t in times]) for name in wanted}
+    frames = {"time_step": PITCH["time_step"], "minimum_pitch": PITCH["pitch_floor"]}
+    if "loudness" in names and len(samples) > _MIN_INTENSITY_SAMPLES:
+        found["loudness"] = _mean(list(map(sound.to_intensity(**frames).get_value, times)))
+    if "harmonicity" in names:
+        ratios_db = sound.to_harmonicity_cc(**frames).values[0]
+        found["harmonicity"] = _mean(ratios_db[ratios_db > _NOT_PERIODIC_DB])
+    return {name: float(found.get(name, math.nan)) for name in names}
+
+
+def _mean(readings: list[float] | np.ndarray) -> float:
+    return float(np.nanmean(readings)) if np.isfinite(readings).any() else math.nan
+
+
+def measure_files(*paths: Path, names: Collection[str] = PAPER_FEATURES) -> list[dict[str, float]]:
+    return [measure(audio.read_mono(path), names) for path in paths]

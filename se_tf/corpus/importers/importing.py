@@ -1,0 +1,256 @@
+"""Makes manifests from a folder tree, with the labels that its paths hold."""
+
+import collections
+import dataclasses
+import hashlib
+import logging
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from se_tf import audio
+from se_tf.corpus import listing, tables
+from se_tf.corpus.importers.presets import Layout, Lookup
+from se_tf.util import atomic, progress
+from se_tf.util.errors import InputError
+
+log = logging.getLogger(__name__)
+
+Labels = dict[str, str]
+Files = dict[Path, Labels]
+
+SETS = ("train", "dev", "test", "all")
+_COLUMNS = (tables.PATH_COLUMN, "wav_filesize", "transcript", "speaker", "group", "sex")
+_TEXT_SUFFIXES = frozenset({".txt", ".tsv", ".csv"})
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+_RENAMED = {
+    "sex": {"f": "F", "female": "F", "m": "M", "male": "M"},
+    "split": dict.fromkeys(("train", "training"), "train")
+    | dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev")
+    | dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
+}
+
+
+@dataclasses.dataclass
+class Tree:
+    root: Path
+    files: Files = dataclasses.field(default_factory=dict)
+    skipped: dict[Path, str] = dataclasses.field(default_factory=dict)  # With the reason.
+    faults: dict[Path, str] = dataclasses.field(default_factory=dict)  # Of the bad ones.
+    texts: list[Path] = dataclasses.field(default_factory=list)
+
+
+def layout_of(templates: Sequence[str], root: Path) -> Layout:
+    """The layout that templates such as `{split}/{speaker}/*.wav` describe, from `root` down."""
+    start = "^" + re.escape(_composed(root).rstrip("/") + "/")
+    return Layout(tuple(start + _expression(text) + "$" for text in templates), templates[0])
+
+
+def _expression(template: str) -> str:
+    parts, names = [], set()
+    for token in re.findall(r"\{[^{}]*\}|\*\*/?|.", _composed(template).removeprefix("./")):
+        if token[0] not in "{}":
+            parts.append(_WILDCARDS.get(token, re.escape(token)))
+            continue
+        name = tables.column_name(token[1:-1])
+        if not (name[:1].isalpha() and name.isidentifier()) or name in _COLUMNS[:2]:
+            raise InputError(
+                f"--pattern {template}: {token} is not a placeholder. Put a new column's name "
+                "in braces, as in {speaker}."
+            )
+        parts.append(f"(?P={name})" if name in names else f"(?P<{name}>[^/]+?)")
+        names.add(name)
+    return "".join(parts)
+
+
+def _composed(text: str | Path) -> str:
+    return unicodedata.normalize("NFC", str(text))
+
+
+def search(expression: str, path: Path) -> re.Match[str] | None:
+    return re.search(expression, _composed(path), re.IGNORECASE)
+
+
+def scan(root: Path, layout: Layout, skip_bad_files: bool = False) -> Tree:
+    """Labels each audio file below `root`, or says why it is left out."""
+    if not root.is_dir():
+        raise InputError(f"{root}: no such folder. Check --from_dir.")
+    tree = Tree(root)
+    for path in listing.list_folder(root, audio.SUFFIXES | _TEXT_SUFFIXES):
+        if path.suffix.lower() in _TEXT_SUFFIXES:
+            tree.texts.append(path)
+        elif match := next(filter(None, (search(p, path) for p in layout.patterns)), None):
+            tree.files[path] = match.groupdict()
+        else:
+            reasons = (why for why, where in layout.reasons.items() if search(where, path))
+            tree.skipped[path] = next(reasons, "matches no pattern")
+    if not tree.files:
+        first = next(iter(tree.skipped), None)
+        found = f"{len(tree.skipped)}, such as {first.relative_to(root)}" if first else "none"
+        raise InputError(
+            f"{root}: no audio file is laid out like {layout.example} (found {found}). "
+            "Check --from_dir, or give a --pattern that fits."
+        )
+    _keep_usable(tree, skip_bad_files)
+    for lookup in layout.lookups:
+        _look_up(tree, lookup)
+    _respell(tree.files.values(), _RENAMED | dict(layout.renamed))
+    return tree
+
+
+def _keep_usable(tree: Tree, skip_bad_files: bool) -> None:
+    """Keeps one file of each `_id`, a converted one before its original, and checks its header."""
+    chosen: dict[object, Path] = {}
+    for path in sorted(tree.files, key=lambda path: path.suffix.lower() == ".wv1"):
+        if chosen.setdefault(tree.files[path].get("_id", "").lower() or path, path) != path:
+            tree.skipped[path] = "another copy or channel"
+    with progress.bar("Checking", len(chosen)) as bar:
+        for path in chosen.values():
+            if fault := _fault(path):
+                tree.skipped[path], tree.faults[path] = "bad file", fault
+            bar.update()
+    tree.files = {path: labels for path, labels in tree.files.items() if path not in tree.skipped}
+    if tree.faults and not (skip_bad_files and tree.files):
+        path, fault = next(iter(tree.faults.items()))
+        count = f"{len(tree.faults)} of {len(chosen)} file(s) cannot be used"
+        raise InputError(
+            f"{count}, such as {str(path)!r}: {fault}"
+            + " Or pass --skip_bad_files." * bool(tree.files)
+        )
+
+
+def _fault(path: Path) -> str | None:
+    if re.search("[\0-\x1f\ud800-\udfff]", str(path)):
+        return "its name is not UTF-8 text, or holds a control character. Rename it."
+    try:
+        with audio.opened(path):
+            return None
+    except audio.AudioError as error:
+        if error.cause.startswith("shorten"):
+            return (
+                "shorten-compressed SPHERE, which libsndfile cannot decode. Convert each with "
+                "`sph2pipe -f wav NAME.wv1 NAME.wav`, in place or into a tree of the same layout."
+            )
+        return error.cause
+
+
+def _look_up(tree: Tree, lookup: Lookup) -> None:
+    values = {}
+    for path in (path for path in tree.texts if search(lookup.file, path)):
+        for line in path.read_text("utf-8-sig", "replace").splitlines():
+            if match := re.match(lookup.line, line.strip(), re.IGNORECASE):
+                values[match.groupdict().get("key", path.stem).lower()] = match["value"]
+    for labels in tree.files.values():
+        labels[lookup.column] = values.get(labels[lookup.by].lower(), "")
+    if missing := sum(not labels[lookup.column] for labels in tree.files.values()):
+        log.warning("The tree gives no %s for %d file(s).", lookup.column, missing)
+
+
+def _respell(rows: Iterable[Labels], renamed: Mapping[str, Mapping[str, str]]) -> None:
+    """Gives `PD` and `pd` one spelling: the one in `renamed`, or else the first that is met."""
+    spellings = collections.defaultdict(dict, {name: dict(to) for name, to in renamed.items()})
+    for labels in rows:
+        labels.pop("_id", None)
+        for name, text in labels.items():
+            text = text.strip()
+            is_label = name != "transcript"
+            labels[name] = spellings[name].setdefault(text.lower(), text) if is_label else text
+
+
+def divide(
+    files: Files, layout: Layout, fractions: Mapping[str, float], seed: int
+) -> dict[str, Files]:
+    """Sorts files into the corpus's own sets, then moves `fractions` of train to the others."""
+    wanted = {name: part for name, part in {**layout.fractions, **fractions}.items() if part}
+    is_split = wanted or any("split" in labels for labels in files.values())
+    _warn_of_shared_names(files)
+    sets: dict[str, Files] = {name: {} for name in SETS}
+    for path, labels in files.items():
+        name = labels.get("split", "train" if is_split else "all")
+        if name not in sets:
+            raise InputError(
+                f"{path}: {{split}} is {name!r}, not train, dev or test. Narrow the --pattern, "
+                "or give the placeholder another name."
+            )
+        if labels.get("speaker", "").lower() in layout.dev_speakers and "dev" not in fractions:
+            name = "dev"
+        sets[name][path] = {column: text for column, text in labels.items() if column != "split"}
+    if sum(wanted.values()) >= 1:
+        raise InputError("--dev_fraction and --test_fraction leave nothing for train. Lower them.")
+    for name in wanted:
+        if sets[name]:
+            raise InputError(f"--{name}_fraction: the corpus has its own {name} set. Leave it out.")
+    if wanted:
+        for path, name in _hold_out(sets["train"], wanted, seed).items():
+            sets[name][path] = sets["train"].pop(path)
+    return {name: members for name, members in sets.items() if members}
+
+
+def _warn_of_shared_names(files: Files) -> None:
+    pairs = {(own["speaker"], own.get("group")) for own in files.values() if own.get("speaker")}
+    counts = collections.Counter(speaker for speaker, _ in pairs)
+    if shared := sorted(speaker for speaker, count in counts.items() if count > 1):
+        log.warning(
+            "%d speaker name(s), such as %s, occur in several groups, and each counts as one "
+            "person. If they are different people, rename them.",
+            *(len(shared), shared[0]),
+        )
+
+
+def _hold_out(files: Files, fractions: Mapping[str, float], seed: int) -> dict[Path, str]:
+    """Draws whole speakers, or whole recordings, from each combination of group, sex and kind."""
+    owners, traits = {}, collections.defaultdict(set)
+    for path, labels in files.items():
+        owners[path] = owner = labels.get("speaker") or labels.get("recording", "")
+        if not owner:
+            raise InputError(
+                f"{path}: no speaker to split by. Put {{speaker}} in the --pattern, "
+                "or {recording} for noise."
+            )
+        traits[owner].add(tuple(labels.get(name) for name in ("group", "sex", "kind")))
+    sizes = collections.Counter(map(frozenset, traits.values()))
+    strata = collections.defaultdict(list)
+    for owner in sorted(traits, key=lambda o: hashlib.sha256(f"{seed} {o}".encode()).digest()):
+        stratum = frozenset(traits[owner])
+        # Those too small to give one to each set are pooled.
+        strata[stratum if sizes[stratum] > len(fractions) else None].append(owner)
+    moved: dict[str, str] = {}
+    for members in (members for members in strata.values() if len(members) > len(fractions)):
+        size = len(members)
+        for done, (name, fraction) in enumerate(fractions.items()):
+            spare = len(members) - (len(fractions) - done)  # One stays for each set still to fill.
+            moved |= {
+                members.pop(): name for _ in range(min(max(round(fraction * size), 1), spare))
+            }
+    if not moved:
+        raise InputError(
+            f"{len(traits)} speaker(s) or recording(s) cannot fill {len(fractions) + 1} sets. "
+            "Add more, or give --dev_fraction=0 --test_fraction=0."
+        )
+    return {path: moved[owner] for path, owner in owners.items() if owner in moved}
+
+
+def existing_outputs(folder: Path) -> list[Path]:
+    return [p for name in (*SETS, "skipped") if os.path.lexists(p := folder / f"{name}.csv")]
+
+
+def write(folder: Path, sets: Mapping[str, Files], tree: Tree) -> None:
+    """Writes a CSV for each set, and `skipped.csv` if any file is skipped or was last time."""
+    earlier = existing_outputs(folder)
+    sources = [path for path in tree.texts if path not in earlier]
+    atomic.protect_inputs(earlier, [*tree.files, *tree.skipped, *sources])
+    names = {name for files in sets.values() for labels in files.values() for name in labels}
+    columns = [*_COLUMNS, *sorted(names.difference(_COLUMNS))]
+    for name, files in sets.items():
+        blank = dict.fromkeys(columns[1:], "")
+        rows = [(p, blank | {"wav_filesize": p.stat().st_size} | own) for p, own in files.items()]
+        tables.write_manifest(folder / f"{name}.csv", rows)
+    if tree.skipped or folder / "skipped.csv" in earlier:
+        causes = sorted((tree.skipped | tree.faults).items())
+        skipped = ({"filename": str(path), "cause": cause} for path, cause in causes)
+        tables.write_table(folder / "skipped.csv", ("filename", "cause"), skipped)
+    for path in earlier:
+        if path.stem not in (*sets, "skipped"):
+            log.warning("%s is from an earlier import and may overlap this one. Remove it.", path)

@@ -1,0 +1,163 @@
+"""Prepares a folder of noise recordings: splits, resamples, normalises and trims them."""
+
+import contextlib
+import dataclasses
+import json
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+
+from se_tf import audio
+from se_tf.corpus import listing
+from se_tf.settings import SAMPLE_RATE_HZ
+from se_tf.util import atomic
+from se_tf.util.errors import InputError
+
+FORMAT_VERSION = 1
+RECORDS = ".normalize_noise_audio"  # A folder in the output, with a record of each finished file.
+_PEAK = 10 ** (-0.1 / 20)
+_QUIET_DBFS, _THRESHOLD_DBFS, _RATIO, _SILENT_DBFS = -30, -20, 4, -50
+_STEP_SAMPLES = SAMPLE_RATE_HZ // 100
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    min_sec: float = 1.0
+    max_sec: float = 30.0
+    normalize: bool = True
+    trim: bool = True
+    raw_sample_rate: int = 44100
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    parts: list[str] = dataclasses.field(default_factory=list)  # Their file names.
+    seconds: float = 0.0
+    dropped: int = 0
+    was_done: bool = False
+    error: str | None = None
+
+
+def find_jobs(source: Path, target: Path) -> list[tuple[Path, Path]]:
+    """Returns each input, with the path that its parts are named after, relative to `target`."""
+    if not source.is_dir():
+        raise InputError(f"--from_dir={source}: no such folder. Check the path.")
+    real_source, real_target = (Path(os.path.realpath(path)) for path in (source, target))
+    if real_target.is_relative_to(real_source) or real_source.is_relative_to(real_target):
+        raise InputError("--to_dir and --from_dir lie one in the other. Use separate folders.")
+    paths = listing.list_folder(source, audio.SUFFIXES | {".raw"})
+    stems = [str(path.with_suffix("")).lower() for path in paths]
+    repeated = {
+        stem for stem, after in zip(sorted(stems), sorted(stems)[1:], strict=False) if stem == after
+    }
+    # rain.raw beside rain.wav keeps its own suffix in the name, so that neither replaces the other.
+    return [
+        (
+            path,
+            path.relative_to(source).with_name(
+                f"{path.name if stem in repeated else path.stem}.wav"
+            ),
+        )
+        for path, stem in zip(paths, stems, strict=True)
+    ]
+
+
+def _levels_db(samples: np.ndarray) -> np.ndarray:
+    """The level of every 10 ms, a last partial step included."""
+    starts = np.arange(0, len(samples), _STEP_SAMPLES)
+    energies = np.add.reduceat(np.square(samples, dtype=np.float64), starts)
+    return 10 * np.log10(energies / np.diff(starts, append=len(samples)) + 1e-20)
+
+
+def _compressed(samples: np.ndarray) -> np.ndarray:
+    """Turns down what is over the threshold. The gain glides into place before a transient."""
+    excess_db = np.pad(np.maximum(_levels_db(samples) - _THRESHOLD_DBFS, 0), 1)
+    excess_db = np.lib.stride_tricks.sliding_window_view(excess_db, 3).max(axis=1)
+    centres = (np.arange(len(excess_db)) + 0.5) * _STEP_SAMPLES
+    gain_db = np.interp(np.arange(len(samples)), centres, excess_db * (1 / _RATIO - 1))
+    return samples * 10 ** (gain_db / 20)
+
+
+def normalized(samples: np.ndarray) -> np.ndarray:
+    """Peak at -0.1 dBFS. A part that is still quiet is compressed and raised, twice at most."""
+    samples = samples * (_PEAK / np.abs(samples).max())
+    for _ in range(2):
+        if 10 * np.log10(np.mean(np.square(samples))) >= _QUIET_DBFS:
+            break
+        samples = _compressed(samples)
+        samples *= _PEAK / np.abs(samples).max()
+    return samples
+
+
+def trimmed(samples: np.ndarray) -> np.ndarray:
+    loud = np.flatnonzero(_levels_db(samples) >= _SILENT_DBFS)
+    return (
+        samples[loud[0] * _STEP_SAMPLES : (loud[-1] + 1) * _STEP_SAMPLES]
+        if len(loud)
+        else samples[:0]
+    )
+
+
+def _read(path: Path, raw_rate_hz: int) -> np.ndarray:
+    if path.suffix.lower() != ".raw":
+        return audio.read_mono(path)
+    if not 0 < path.stat().st_size // 2 <= audio.MAX_HOURS * 3600 * raw_rate_hz:
+        raise audio.AudioError(path, f"empty, or over {audio.MAX_HOURS} hours. Remove or split it.")
+    with soundfile.SoundFile(path, "r", raw_rate_hz, 1, "PCM_16", "LITTLE", "RAW") as file:
+        return audio.decode_mono(path, file)  # An odd last byte is no sample, and is left out.
+
+
+def _parts(samples: np.ndarray, settings: Settings) -> Iterator[np.ndarray | None]:
+    """Yields None for a part that is dropped."""
+    count = max(math.ceil(len(samples) / (settings.max_sec * SAMPLE_RATE_HZ)), 1)
+    for part in np.array_split(samples, count):
+        if part.any():
+            part = normalized(part) if settings.normalize else part / max(np.abs(part).max(), 1)
+            part = trimmed(part) if settings.trim else part
+        yield part if part.any() and len(part) >= settings.min_sec * SAMPLE_RATE_HZ else None
+
+
+def convert(source: Path, name: Path, target: Path, settings: Settings) -> Outcome:
+    """Writes `<i>_<name>` for each part of one file, unless an earlier run has.
+
+    It replaces only the parts that it made itself, from the same source.
+    """
+    folder = target / name.parent
+    record_path = target / RECORDS / name.with_name(f"{source.name}.json")
+    earlier: dict[str, Any] = {}
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        earlier = json.loads(record_path.read_bytes())
+    old_names, origin = earlier.get("names", []), os.path.realpath(source)
+    try:
+        status = source.stat()
+        content, options = [status.st_size, status.st_mtime_ns], [name.name, vars(settings)]
+        is_unchanged = earlier.get("content") == content
+        is_whole = all((folder / old).exists() for old in old_names)
+        if is_unchanged and is_whole and earlier.get("options") == options:
+            return Outcome(old_names, earlier["seconds"], earlier["dropped"], was_done=True)
+        parts = list(_parts(_read(source, settings.raw_sample_rate), settings))
+    except (audio.AudioError, OSError, soundfile.LibsndfileError) as error:
+        return Outcome(error=str(error))
+    kept = {f"{n}_{name.name}": part for n, part in enumerate(parts) if part is not None}
+    own = old_names if is_unchanged or earlier.get("source") == origin else []
+    if taken := [n for n in (*kept, *old_names) if n not in own and (folder / n).exists()]:
+        return Outcome(
+            error=f"{source}: {folder / taken[0]} exists and was made from another file. "
+            "Use another --to_dir, or a subfolder of this one."
+        )
+    record = {"format_version": FORMAT_VERSION, "source": origin, "content": content}
+    # Claimed first, so that the parts of a run that is killed are known as its own.
+    atomic.write_json(record_path, record | {"names": [*own, *kept]})
+    for part_name, part in kept.items():
+        audio.write(folder / part_name, part, subtype="PCM_16")
+    for old in set(own) - set(kept):  # Parts of an earlier version of this file.
+        (folder / Path(old).name).unlink(missing_ok=True)
+    seconds, dropped = sum(map(len, kept.values())) / SAMPLE_RATE_HZ, len(parts) - len(kept)
+    record |= {"options": options, "names": list(kept), "seconds": seconds, "dropped": dropped}
+    atomic.write_json(record_path, record)
+    return Outcome(list(kept), seconds, dropped)

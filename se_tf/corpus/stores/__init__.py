@@ -1,0 +1,1 @@
+"""Decoded audio and its measurements, in memory or on disk."""

@@ -1,0 +1,162 @@
+"""A store on disk, for corpora that do not fit in memory.
+
+`audio.f32` only ever grows, so runs that are reading it are never disturbed. `index.sqlite` says
+where each file's samples are, and learns of them only after they are on disk: a killed build loses
+one group of files at most. A lock lets one run write at a time.
+"""
+
+import ctypes
+import logging
+import mmap
+import os
+import shutil
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+
+import filelock
+import numpy as np
+
+from se_tf.corpus.stores import measure
+from se_tf.corpus.stores.store import Store
+from se_tf.util import database
+from se_tf.util.errors import InputError
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+_SCHEMA = """CREATE TABLE IF NOT EXISTS recordings (
+    start INTEGER PRIMARY KEY, path BLOB, stamp TEXT, length INTEGER, checksum INTEGER,
+    power REAL, onset INTEGER, block_power BLOB)"""
+_RELEASE_SECONDS = 0.1
+
+
+def load(folder: Path, paths: Sequence[Path], faults: dict[Path, str], kind: str) -> Store:
+    """Returns a store of `paths`, decoding those that are new or changed."""
+    if folder.is_file():
+        raise InputError(f"{folder}: this is a file, and the cache needs a folder. Name one.")
+    folder.mkdir(parents=True, exist_ok=True)
+    stamps = {path: _stamp(path) for path in paths}
+    samples_path, store = folder / "audio.f32", Store(None, {}, {})
+    lock = filelock.FileLock(folder / "lock")
+    try:
+        lock.acquire(timeout=2)
+    except filelock.Timeout:
+        log.info("%s: waiting for another run that is filling this cache.", folder)
+        lock.acquire()
+    try:
+        with database.connected(folder / "index.sqlite", FORMAT_VERSION, _SCHEMA) as index:
+            end = _read_index(index, samples_path, stamps, store)
+            missing = measure.read_headers((p for p in stamps if p not in store.facts), faults)
+            if missing:
+                _check_room(folder, 4 * sum(missing.values()))
+                end = _append(index, samples_path, end, missing, stamps, store, faults, kind)
+        store.samples = _mapped(samples_path, end) if end else np.zeros(0, np.float32)
+    finally:
+        lock.release()
+    return store
+
+
+def _stamp(path: Path) -> str:
+    """Changes when the file does. ctime notices a replacement that kept size and mtime."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def _read_index(
+    index: sqlite3.Connection, samples_path: Path, stamps: dict[Path, str], store: Store
+) -> int:
+    """Fills `store` with what is current, and returns the number of samples on disk."""
+    on_disk = samples_path.stat().st_size // 4 if samples_path.exists() else 0
+    end = index.execute("SELECT IFNULL(MAX(start + length), 0) FROM recordings").fetchone()[0]
+    if end > on_disk:  # Someone cut or removed the samples.
+        with index:
+            index.execute("DELETE FROM recordings WHERE start + length > ?", (on_disk,))
+        return _read_index(index, samples_path, stamps, store)
+    wanted = {os.fsencode(path): path for path in stamps}
+    outdated = 0
+    for start, name, stamp, length, checksum, power, onset, blocks in index.execute(
+        "SELECT * FROM recordings"
+    ):
+        if (path := wanted.get(name)) is None:
+            continue
+        if stamp == stamps[path]:
+            block_power = np.frombuffer(blocks, "<f4")
+            store.starts[path] = start
+            store.facts[path] = measure.Facts(length, checksum, power, onset, block_power)
+        else:
+            outdated += length
+    if 2 * outdated > end:
+        log.warning(
+            "%s: %.1f GB of this cache is audio that has since changed. Delete the folder, when "
+            "no run is using it, to get the space back.",
+            samples_path.parent,
+            4e-9 * outdated,
+        )
+    return int(end)
+
+
+def _check_room(folder: Path, needed_bytes: int) -> None:
+    if needed_bytes > (free := shutil.disk_usage(folder).free):
+        raise InputError(
+            f"{folder}: the decoded audio needs {needed_bytes / 1e9:.1f} GB and the disk has "
+            f"{free / 1e9:.1f} GB free. Put the cache on a larger disk."
+        )
+
+
+def _append(
+    index: sqlite3.Connection,
+    samples_path: Path,
+    end: int,
+    lengths: dict[Path, int],
+    stamps: dict[Path, str],
+    store: Store,
+    faults: dict[Path, str],
+    kind: str,
+) -> int:
+    try:
+        with open(samples_path, "ab") as file:
+            file.truncate(4 * end)  # Drops what a killed build wrote and never indexed.
+            for group in measure.decode_in_groups(lengths, faults, kind):
+                with index:
+                    for path, (samples, facts) in group.items():
+                        file.write(samples.astype("<f4", copy=False).data)
+                        numbers = (facts.length, facts.checksum, facts.power, facts.onset)
+                        blocks = facts.block_power.astype("<f4").tobytes()
+                        index.execute(
+                            "INSERT INTO recordings VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                            (end, os.fsencode(path), stamps[path], *numbers, blocks),
+                        )
+                        store.starts[path], store.facts[path] = end, facts
+                        end += facts.length
+                    file.flush()
+                    os.fsync(file.fileno())
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, error.filename or str(samples_path)) from error
+    return end
+
+
+def _mapped(path: Path, length: int) -> np.ndarray:
+    """Maps the samples read-only, as an array that DLPack will hand to TensorFlow."""
+    with open(path, "rb") as file:
+        mapping = mmap.mmap(file.fileno(), 4 * length, access=mmap.ACCESS_READ)
+    # DLPack refuses an array that is marked read-only, so this view does not carry the mark.
+    address = np.frombuffer(mapping, np.float32).ctypes.data
+    view = (ctypes.c_float * length).from_address(address)
+    view.mapping = mapping  # type: ignore[attr-defined]  # Keeps it alive.
+    threading.Thread(target=_release_pages, args=(weakref.ref(mapping),), daemon=True).start()
+    return np.frombuffer(memoryview(view), np.float32)
+
+
+def _release_pages(reference: "weakref.ref[mmap.mmap]") -> None:
+    """Pages that were read stay in the system's file cache, but stop counting as our memory."""
+    while (mapping := reference()) is not None:
+        mapping.madvise(mmap.MADV_DONTNEED)
+        del mapping
+        time.sleep(_RELEASE_SECONDS)

@@ -1,0 +1,102 @@
+"""What the mixer needs to know about a recording, measured once while it is decoded."""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from se_tf import audio
+from se_tf.settings import LEVEL_BLOCK_SAMPLES
+from se_tf.util import progress, workers
+
+Result = TypeVar("Result")
+
+_SILENT_POWER = 1e-15  # -150 dBFS, below one step of 24-bit audio.
+_GROUP_SAMPLES = 1 << 24  # Decoded audio in flight: 64 MB, or one longer file.
+_GROUP_FILES = 256
+_DIRECT_SOUND_SAMPLES = 16  # 1 ms.
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Facts:
+    length: int  # In samples at 16 kHz.
+    checksum: int  # Of the file's bytes.
+    power: float  # Mean square of all samples.
+    onset: int  # The first strong peak: never silent, and an impulse response's direct sound.
+    block_power: np.ndarray  # float32 mean square of each 100 ms block, a last partial one too.
+
+
+def measure(path: Path) -> tuple[np.ndarray, Facts]:
+    samples = audio.read_mono(path)
+    whole = len(samples) // LEVEL_BLOCK_SAMPLES * LEVEL_BLOCK_SAMPLES
+    parts = [samples[:whole].reshape(-1, LEVEL_BLOCK_SAMPLES), samples[None, whole:]]
+    parts = [part for part in parts if part.size]
+    energies = [np.einsum("ij,ij->i", part, part, dtype=np.float64) for part in parts]
+    powers = [energy / part.shape[1] for energy, part in zip(energies, parts, strict=True)]
+    if not powers or max(power.max() for power in powers) < _SILENT_POWER:
+        raise audio.AudioError(path, "it is silent, so no gain can set its level. Remove it.")
+    half_peak = max(samples.max(), -samples.min()) / 2
+    first = int(np.argmax((samples >= half_peak) | (samples <= -half_peak)))
+    with open(path, "rb") as file:
+        digest = hashlib.file_digest(file, "sha256").digest()
+    return samples, Facts(
+        length=len(samples),
+        checksum=int.from_bytes(digest[:8], "big", signed=True),
+        power=float(sum(energy.sum() for energy in energies) / len(samples)),
+        onset=first + int(np.abs(samples[first : first + _DIRECT_SOUND_SAMPLES]).argmax()),
+        block_power=np.concatenate(powers).astype(np.float32),
+    )
+
+
+def _attempt(
+    function: Callable[[Path], Result], paths: list[Path], faults: dict[Path, str]
+) -> dict[Path, Result]:
+    def attempt(path: Path) -> Result | audio.AudioError:
+        try:
+            return function(path)
+        except audio.AudioError as error:
+            return error
+
+    results = {}
+    with ThreadPoolExecutor(workers.core_count()) as pool:
+        for path, outcome in zip(paths, pool.map(attempt, paths), strict=True):
+            if isinstance(outcome, audio.AudioError):
+                faults[path] = outcome.cause
+            else:
+                results[path] = outcome
+    return results
+
+
+def read_headers(paths: Iterable[Path], faults: dict[Path, str]) -> dict[Path, int]:
+    """Returns the most samples that each file can decode to. Bad files go into `faults`."""
+    lengths = {}
+    for path in paths:
+        try:
+            lengths[path] = audio.max_decoded_length(path)
+        except audio.AudioError as error:
+            faults[path] = error.cause
+    return lengths
+
+
+def decode_in_groups(
+    lengths: Mapping[Path, int], faults: dict[Path, str], kind: str
+) -> Iterator[dict[Path, tuple[np.ndarray, Facts]]]:
+    """Decodes and measures a bounded amount of audio at a time. Bad files go into `faults`."""
+    groups: list[list[Path]] = [[]]
+    size = 0
+    for path, length in lengths.items():
+        if groups[-1] and (size + length > _GROUP_SAMPLES or len(groups[-1]) == _GROUP_FILES):
+            groups.append([])
+            size = 0
+        groups[-1].append(path)
+        size += length
+    with progress.bar(f"Decoding {kind}", len(lengths)) as bar:
+        for group in groups:
+            decoded = _attempt(measure, group, faults)
+            yield decoded
+            decoded.clear()
+            bar.update(len(group))

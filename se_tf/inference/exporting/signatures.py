@@ -1,0 +1,45 @@
+"""The functions that every export offers."""
+
+import itertools
+from typing import Any
+
+import tensorflow as tf
+
+from se_tf.inference.onnx_network import FORMAT_VERSION, INPUTS, OUTPUTS
+from se_tf.models import kernels
+from se_tf.models.base import Model
+from se_tf.settings import SAMPLE_RATE_HZ
+
+
+def description(model: Model) -> dict[str, int]:
+    about = {"format_version": FORMAT_VERSION, "sample_rate_hz": SAMPLE_RATE_HZ}
+    if model.hop_samples:
+        about |= {"hop_samples": model.hop_samples, "delay_samples": model.delay_samples}
+        about["state_size"] = sum(_widths(model))
+    return about
+
+
+def _widths(model: Model) -> list[int]:
+    return [part.shape[1] for part in model.initial_state(1)]
+
+
+def whole(model: Model) -> Any:
+    def enhance(noisy: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {OUTPUTS[0]: model.call(noisy)}
+
+    return tf.function(enhance, [tf.TensorSpec((1, None), name=INPUTS[0])], autograph=False)
+
+
+def streaming(model: Model, chosen: kernels.Kernels, samples: int | None = None) -> Any:
+    """All the state is one vector, which starts as zeros."""
+    ends = [0, *itertools.accumulate(_widths(model))]
+
+    def stream(noisy: tf.Tensor, state: tf.Tensor) -> dict[str, tf.Tensor]:
+        with kernels.using(chosen):
+            output, parts = model.stream(
+                noisy, [state[:, a:b] for a, b in itertools.pairwise(ends)]
+            )
+        return dict(zip(OUTPUTS, (output, tf.concat(parts, axis=1)), strict=True))
+
+    shapes = zip(((1, samples), (1, ends[-1])), INPUTS, strict=True)
+    return tf.function(stream, [tf.TensorSpec(s, name=n) for s, n in shapes], autograph=False)

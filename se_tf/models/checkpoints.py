@@ -1,0 +1,160 @@
+"""The checkpoint folder: JSON settings and plain arrays. Reading one runs no code from it.
+
+`docs/checkpoints.md` describes the format. Nothing here needs TensorFlow or Keras.
+"""
+
+import contextlib
+import dataclasses
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from se_tf import models
+from se_tf.util import atomic
+from se_tf.util.errors import InputError
+
+FORMAT_VERSION = 1
+FLAGS_NAME = "flags.txt"
+ONNX_NAME = "model.onnx"
+SHIPPED_NAME = "shipped"  # In place of a path, this word names the model in the package.
+SHIPPED = Path(__file__).resolve().parent.with_name("shipped")
+AVERAGE = "average/"  # Names the averaged weights in a training state.
+_HEADER = "header.json"  # Names the JSON inside an archive, as UTF-8 bytes.
+
+Arrays = Mapping[str, np.ndarray]
+
+
+class CheckpointFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.spec_path = path / "model.json"
+        self.weights_path = path / "weights.npz"
+        self.onnx_path = path / ONNX_NAME
+        self.is_shipped = path == SHIPPED
+        self.name = SHIPPED_NAME if self.is_shipped else str(path)
+
+    def runs_on_onnx(self) -> bool:
+        """A run's own weights win over an export beside them, which may be older."""
+        return self.is_shipped or (self.onnx_path.is_file() and not self.spec_path.exists())
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other runs from writing here. The system frees the lock of a killed process."""
+        if self.is_shipped:
+            raise InputError(
+                f"--checkpoint_dir={SHIPPED_NAME} cannot be trained in. Name a new folder, with "
+                f"--load_checkpoint_dir={SHIPPED_NAME}."
+            )
+        if self.path.is_file():
+            raise InputError(f"{self.path}: this is a file. --checkpoint_dir needs a folder.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / "lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(
+                f"{self.path}: another run is training in this folder. Wait for it, or use "
+                "another --checkpoint_dir."
+            ) from None
+        try:
+            atomic.remove_partial_files(self.path)
+            yield
+        finally:
+            lock.release()
+
+    def write_spec(self, spec: models.ModelSpec) -> None:
+        atomic.write_json(self.spec_path, {"format_version": FORMAT_VERSION, **vars(spec)})
+
+    def read_spec(self) -> models.ModelSpec:
+        if self.path.is_file():
+            raise InputError(f"{self.path}: this is a file. Name the folder that holds the model.")
+        if not self.spec_path.is_file():
+            raise InputError(
+                f"{self.path}: no model.json here. Name a folder that se_tf.train wrote."
+            )
+        with _reading(self.spec_path):
+            content = _checked(self.spec_path, json.loads(self.spec_path.read_bytes()))
+            spec = models.ModelSpec(content["name"], content["size"], dict(content["settings"]))
+        if spec.name not in models.names():
+            raise InputError(
+                f"{self.spec_path}: this se_tf has no model {spec.name!r}. Upgrade it."
+            )
+        # A setting that a later release adds has the default under which older models ran.
+        return dataclasses.replace(spec, settings=models.recipe(spec.name).options | spec.settings)
+
+    def write_weights(self, weights: Arrays, about: dict[str, Any]) -> None:
+        _write_archive(self.weights_path, weights, about)
+
+    def read_weights(self, which: str = "auto") -> tuple[Arrays, dict[str, Any]]:
+        """`best` is the saved model, `last` the newest state's average, `auto` tries both."""
+        if which != "last" and self.weights_path.exists():
+            return _read_archive(self.weights_path)
+        if which == "best" or not (states := self.states()):
+            kind = "" if which == "auto" else f"{which} "
+            raise InputError(f"{self.path}: no {kind}weights here yet. Train for longer first.")
+        weights, header = _read_archive(states[-1], AVERAGE)
+        return weights, {"step": header["progress"]["step"]}
+
+    def states(self) -> list[Path]:
+        """The training states, oldest first."""
+        return sorted(self.path.glob("state-" + "[0-9]" * 10 + ".npz"))
+
+    def write_state(self, step: int, arrays: Arrays, header: dict[str, Any], keep: int) -> None:
+        _write_archive(self.path / f"state-{step:010d}.npz", arrays, header)
+        for old in self.states()[:-keep] if keep else ():
+            old.unlink()
+
+    def read_state(self) -> tuple[Arrays, dict[str, Any]] | None:
+        return _read_archive(states[-1]) if (states := self.states()) else None
+
+
+def _write_archive(path: Path, arrays: Arrays, header: dict[str, Any]) -> None:
+    text = json.dumps({"format_version": FORMAT_VERSION, **header})
+    members: dict[str, Any] = {_HEADER: np.frombuffer(text.encode(), np.uint8), **arrays}
+    with atomic.writing(path) as file:
+        np.savez(file, **members)
+
+
+def _read_archive(path: Path, prefix: str = "") -> tuple[Arrays, dict[str, Any]]:
+    with _reading(path), open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        header = _checked(path, json.loads(archive[_HEADER].tobytes()))
+        names = [name for name in archive.files if name != _HEADER and name.startswith(prefix)]
+        return {name.removeprefix(prefix): archive[name] for name in names}, header
+
+
+def check_version(path: Path, version: int, newest: int) -> None:
+    if version > newest:
+        raise InputError(
+            f"{path}: format {version} is from a newer se_tf, and this one reads up to "
+            f"{newest}. Upgrade se_tf."
+        )
+
+
+def _checked(path: Path, header: dict[str, Any]) -> dict[str, Any]:
+    check_version(path, header.pop("format_version"), FORMAT_VERSION)
+    return header
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        EOFError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ):
+        remedy = "Delete it to go on from the one before" if "state-" in path.name else "Restore it"
+        raise InputError(f"{path}: damaged, or not written by se_tf. {remedy}.") from None

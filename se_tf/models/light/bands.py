@@ -1,0 +1,167 @@
+"""The size of `light` that ships: one narrow network for all bands, and a GRU that sees them all.
+
+The 257 bins become 96 channels (every bin below 2 kHz, and 32 pooled ones above), and those become
+24 bands of 4. Activations are [frame · batch · band, width], so that every layer is one product.
+"""
+
+import math
+
+import keras
+import numpy as np
+from keras import ops
+
+from se_tf.models import kernels, spectra
+from se_tf.models.base import Tensor, dense, seed_sequence, valid_mean
+from se_tf.models.light import causal, losses
+from se_tf.models.light.causal import BINS, HOP_SAMPLES
+
+_FINE, _CHANNELS, _PER_BAND = 64, 96, 4
+_BANDS = _CHANNELS // _PER_BAND
+_FEATURES = 4  # Level, contrast, and the cosine and sine of the phase's advance.
+_SUMMARY = 8  # What each band tells the whole spectrum's GRU, and hears from it.
+_SILENCE = 1e-12  # A frame's mean power in a bin, far under that of any recording.
+_DISTURBANCE_WEIGHT, _SI_SDR_WEIGHT = 0.25, 0.01
+
+
+def _spreading() -> np.ndarray:
+    """[channel, bin]: interpolates between the channels' centres; each bin's weights sum to 1."""
+    centres = np.r_[:_FINE, np.geomspace(_FINE + 1, 250, _CHANNELS - _FINE)]
+    rows = [np.interp(np.arange(BINS), centres, row) for row in np.eye(_CHANNELS)]
+    return np.array(rows, np.float32)
+
+
+_SPREADING = _spreading()
+_POOLING = (_SPREADING / _SPREADING.sum(axis=1, keepdims=True)).T
+# In one hop, a tone at the centre of bin k turns by k half turns.
+_HALF_TURNS = np.float32(-1) ** np.arange(_FINE, dtype=np.float32)
+
+
+class Bands(causal.Causal):
+    def __init__(self, width: int, units: int, seed: int, policy: str) -> None:
+        super().__init__(policy)
+        seeds = seed_sequence(seed)
+        self.width = width
+        self.memory_widths = (_CHANNELS + 1, 2 * _FINE, _BANDS * width, units, _BANDS * width)
+
+        def layer(name: str, inputs: int, outputs: int) -> keras.layers.Dense:
+            return dense(name, inputs, outputs, seeds, policy)
+
+        self.embedding = layer("embedding", 3 * _PER_BAND * _FEATURES, width)
+        self.places = layer("places", _BANDS, width)
+        self.encoder = layer("encoder", 3 * width, width)
+        self.first = causal.gru("first", width, width, seeds, policy)
+        self.gather = layer("gather", width, _SUMMARY)
+        self.whole = causal.gru("whole", _BANDS * _SUMMARY, units, seeds, policy)
+        self.scatter = layer("scatter", units, _BANDS * _SUMMARY)
+        self.merge = layer("merge", _SUMMARY, width)
+        self.second = causal.gru("second", width, width, seeds, policy)
+        self.decoder = layer("decoder", 3 * width, width)
+        self.head = layer("head", width, 6 * _PER_BAND)
+        self.head.kernel.assign(0.1 * self.head.kernel)  # It starts as a plain gain.
+
+    def filtered(
+        self, noisy: spectra.Spectrum, memories: list[Tensor], *, resumable: bool
+    ) -> tuple[spectra.Spectrum, list[Tensor]]:
+        sums, last_frame, *memories = memories
+        fine = ops.concatenate([part[..., :_FINE] for part in noisy], axis=2)
+        before = ops.concatenate([last_frame[:, None], fine[:, :-1]], axis=1)
+        now = ops.split(fine, 2, axis=2)
+        earlier = ops.split(before * np.tile(_HALF_TURNS, 2), 2, axis=2)
+        level, contrast, sums = _levels(noisy, sums)
+        features = [level, contrast, *_phase_advance(now, earlier)]
+        bias, slope, *taps = self._network(features, memories, resumable)
+
+        # A complex filter over this frame and the last one mends the phase of the low harmonics.
+        a, b, c, d = (ops.tanh(tap[..., :_FINE]) for tap in taps)
+        real = a * now[0] - b * now[1] + c * earlier[0] - d * earlier[1]
+        imaginary = a * now[1] + b * now[0] + c * earlier[1] + d * earlier[0]
+        imaginary *= np.float32(np.arange(_FINE) > 0)
+        above = ((0, 0), (0, 0), (0, BINS - _FINE))
+        mended = noisy[0] + ops.pad(real, above), noisy[1] + ops.pad(imaginary, above)
+        mask = spectra.product(ops.sigmoid(bias + slope * contrast), _SPREADING)
+        return spectra.scaled(mended, mask), [sums, fine[:, -1], *memories]
+
+    def _network(
+        self, features: list[Tensor], memories: list[Tensor], resumable: bool
+    ) -> list[Tensor]:
+        """From and to several [batch, frame, channel]. Replaces the items of `memories`."""
+        batch_size, width = ops.shape(features[0])[0], self.width
+
+        def over_time(layer: keras.layers.GRU, x: Tensor, number: int, rows: int) -> Tensor:
+            x = ops.reshape(x, (-1, batch_size * rows, layer.cell.kernel.shape[0]))
+            memory = ops.reshape(memories[number], (batch_size * rows, layer.units))
+            x, memory = self.recur(layer, x, memory, resumable)
+            memories[number] = ops.reshape(memory, (batch_size, rows * layer.units))
+            return ops.reshape(x, (-1, layer.units))
+
+        x = ops.transpose(ops.stack(features, axis=3), (1, 0, 2, 3))
+        x = self.embedding(_with_neighbours(ops.reshape(x, (-1, _PER_BAND * _FEATURES))))
+        x = ops.reshape(x, (-1, _BANDS, width)) + self.places(np.eye(_BANDS, dtype=np.float32))
+        x = ops.relu(ops.reshape(x, (-1, width)))
+        x += ops.relu(self.encoder(_with_neighbours(x)))
+        x += over_time(self.first, x, 0, _BANDS)
+        overview = self.scatter(over_time(self.whole, self.gather(x), 1, 1))
+        x += self.merge(ops.reshape(overview, (-1, _SUMMARY)))
+        x += over_time(self.second, x, 2, _BANDS)
+        x += ops.relu(self.decoder(_with_neighbours(x)))
+        x = ops.reshape(ops.cast(self.head(x), "float32"), (-1, batch_size, _BANDS, 6, _PER_BAND))
+        x = ops.reshape(ops.transpose(x, (1, 0, 3, 2, 4)), (batch_size, -1, 6 * _CHANNELS))
+        return ops.split(x, 6, axis=2)
+
+    def example_losses(
+        self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor
+    ) -> Tensor:
+        """Judges the output's samples, as a filtered spectrum need not be that of any signal."""
+        _, unfinished, *memories = self.initial_state(ops.shape(noisy)[0])
+        is_valid = ops.arange(ops.shape(noisy)[1], dtype="int32")[None] < lengths[:, None]
+        heard = causal.frames_as_streamed(ops.pad(noisy, ((0, 0), (0, HOP_SAMPLES))))
+        output, _ = causal.synthesised(
+            self.filtered(heard, memories, resumable=False)[0], unfinished
+        )
+        output = output[:, HOP_SAMPLES : HOP_SAMPLES + ops.shape(noisy)[1]]
+        # Only the loss sees the example's level. A crop that falls in a pause has only the noise's.
+        power = valid_mean(ops.square(clean) + 0.1 * ops.square(noisy), lengths)
+        gain = ops.where(is_valid, ops.rsqrt(power + 1e-12)[:, None], 0.0)
+        output, clean = output * gain, clean * gain
+        window = spectra.hann(2 * HOP_SAMPLES) / math.sqrt(0.75 * HOP_SAMPLES)
+        estimate, target = (causal.frames_as_streamed(x, window) for x in (output, clean))
+        frames = (lengths - 1) // HOP_SAMPLES + 1
+        spectral = valid_mean(ops.mean(losses.compressed_error(estimate, target), axis=2), frames)
+        return (
+            10 * spectral
+            + _DISTURBANCE_WEIGHT * losses.disturbance(estimate, target, frames)
+            - _SI_SDR_WEIGHT * losses.si_sdr_db(output, clean, lengths)
+        )
+
+
+def _levels(noisy: spectra.Spectrum, sums: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each channel's log power against the recent mean of all channels, and against its own.
+
+    Neither depends on the input's level. Digital silence is left out of the means.
+    """
+    power = spectra.product(ops.square(noisy[0]) + ops.square(noisy[1]), _POOLING)
+    mean_power = ops.mean(power, axis=2, keepdims=True)
+    is_heard = mean_power / (mean_power + _SILENCE)
+    # The floor is 70 dB under the frame, so an empty band reads the same at every level.
+    logs = ops.log(power + (1e-7 * mean_power + 1e-3 * _SILENCE)) * is_heard
+    counted = ops.concatenate([logs, is_heard], axis=2)
+    totals = kernels.current().fading_sums(counted, sums, causal.MEAN_FRAMES)
+    usual = totals[..., :-1] * (is_heard / (totals[..., -1:] + 1e-6))
+    level = (logs - ops.mean(usual, axis=2, keepdims=True)) * 0.25
+    return level, (logs - usual) * 0.5, totals[:, -1]
+
+
+def _phase_advance(now: list[Tensor], earlier: list[Tensor]) -> list[Tensor]:
+    """It is steady along a harmonic and random in noise. Pooled channels get zeros."""
+    real = now[0] * earlier[0] + now[1] * earlier[1]
+    imaginary = now[1] * earlier[0] - now[0] * earlier[1]
+    scale = ops.rsqrt(real * real + imaginary * imaginary + _SILENCE**2)
+    above = ((0, 0), (0, 0), (0, _CHANNELS - _FINE))
+    return [ops.pad(part * scale, above) for part in (real, imaginary)]
+
+
+def _with_neighbours(x: Tensor) -> Tensor:
+    """Puts the bands below and above beside each band; a product then convolves over bands."""
+    width = x.shape[1]
+    x = ops.pad(ops.reshape(x, (-1, _BANDS, width)), ((0, 0), (1, 1), (0, 0)))
+    return ops.reshape(ops.concatenate([x[:, :-2], x[:, 1:-1], x[:, 2:]], axis=2), (-1, 3 * width))

@@ -1,0 +1,70 @@
+"""The sizes of `light` that learn in minutes on a CPU: two GRU layers mask the whole spectrum."""
+
+import math
+
+from keras import ops
+
+from se_tf.models import kernels, spectra
+from se_tf.models.base import Tensor, dense, seed_sequence, valid_mean
+from se_tf.models.light import causal, losses
+from se_tf.models.light.causal import BINS, HOP_SAMPLES
+
+_SNR_WEIGHT = 0.01  # Per dB.
+
+
+class GruMask(causal.Causal):
+    def __init__(self, units: int, seed: int, policy: str) -> None:
+        super().__init__(policy)
+        seeds = seed_sequence(seed)
+        self.memory_widths = (BINS + 1, units, units)
+        self.encoder = dense("encoder", 2 * BINS, units, seeds, policy)
+        self.recurrent = [causal.gru(f"gru{n}", units, units, seeds, policy) for n in range(2)]
+        self.decoder = dense("decoder", units, 2 * BINS, seeds, policy)
+
+    def filtered(
+        self, noisy: spectra.Spectrum, memories: list[Tensor], *, resumable: bool
+    ) -> tuple[spectra.Spectrum, list[Tensor]]:
+        sums, *memories = memories
+        # On this fixed scale, speech at the mixer's levels has about zero mean and unit variance.
+        levels = (ops.log(spectra.power(noisy, causal.POWER_FLOOR)) + 5.0) / 4.0
+        usual, sums = running_mean(levels, sums)
+        # What stands out from a bin's recent past does not depend on the microphone or the gain.
+        contrast = 2 * (levels - usual)
+        x = ops.transpose(self.encoder(ops.concatenate([levels, contrast], axis=2)), (1, 0, 2))
+        for number, layer in enumerate(self.recurrent):
+            output, memories[number] = self.recur(layer, x, memories[number], resumable)
+            x += output
+        x = self.decoder(ops.transpose(x, (1, 0, 2)))
+        # Passing the contrast by the GRUs lets the mask follow harmonics that they cannot resolve.
+        bias, slope = ops.split(ops.cast(x, "float32"), 2, axis=2)
+        mask = ops.sigmoid(bias + slope * contrast)
+        return (noisy[0] * mask, noisy[1] * mask), [sums, *memories]
+
+    def example_losses(
+        self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor
+    ) -> Tensor:
+        """Squared errors of compressed spectra, and a term for the signal-to-error ratio."""
+        heard, target = causal.frames_as_streamed(noisy), causal.frames_as_streamed(clean)
+        memories = self.initial_state(ops.shape(noisy)[0])[2:]
+        estimate, _ = self.filtered(heard, memories, resumable=False)
+        # Only the loss sees the example's level, so the network stays causal.
+        gain = ops.rsqrt(valid_mean(ops.square(noisy), lengths) + 1e-12)[:, None, None]
+        gain /= math.sqrt(HOP_SAMPLES)
+        estimate, target = (spectra.scaled(x, gain) for x in (estimate, target))
+
+        def mean(values: Tensor) -> Tensor:
+            return valid_mean(ops.mean(values, axis=2), (lengths - 1) // HOP_SAMPLES + 1)
+
+        # The error relative to the input's power, in dB above a floor of -30 dB.
+        error_db = 10 * ops.log10(1 + 1000 * mean(losses.squared_distance(estimate, target)))
+        return 10 * mean(losses.compressed_error(estimate, target)) + _SNR_WEIGHT * error_db
+
+
+def running_mean(x: Tensor, sums: Tensor) -> tuple[Tensor, Tensor]:
+    """Averages [batch, frame, bin] over the frames so far, with exponential forgetting.
+
+    `sums` [batch, bins + 1] carries the weighted sums, and the sum of the weights, between calls.
+    """
+    counted = ops.pad(x, ((0, 0), (0, 0), (0, 1)), constant_values=1.0)
+    totals = kernels.current().fading_sums(counted, sums, causal.MEAN_FRAMES)
+    return totals[..., :-1] / totals[..., -1:], totals[:, -1]

@@ -1,0 +1,1 @@
+"""The paper's two NCSN++M U-Nets, `cr` and `sb`."""

@@ -1,0 +1,1 @@
+"""Which utterances share a batch: strata, their shares, and the round-robin."""

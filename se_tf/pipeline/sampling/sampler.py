@@ -1,0 +1,87 @@
+"""Feature-stratified batches: one dataset for each quantile, drawn from in a fixed round-robin."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from se_tf.pipeline.draws import Draws
+from se_tf.pipeline.sampling import strata
+from se_tf.settings import DEFAULT_BATCH_SIZE, DEFAULT_QUANTILES, STEADY, BatchSettings, Schedule
+
+
+def epoch_rows(
+    groups: strata.Strata, batch_size: int, draws: Draws, schedule: Schedule = STEADY
+) -> np.ndarray:
+    """Returns an epoch's rows, int64, in the order of use. Rows that fill no batch sit it out."""
+    count = len(groups.groups)
+    places = np.argsort(draws.shuffled("order", count, count))  # Each row's, in the shuffle.
+    order = np.empty(count // batch_size * batch_size, np.int64)
+
+    def fill(
+        positions: np.ndarray, rows: np.ndarray, split: strata.Strata, shares: list[float] | None
+    ) -> None:
+        turns = _turns(split, len(positions), shares, first=positions[0])
+        for group in np.unique(turns):
+            own = positions[turns == group], rows[split.groups == group]
+            if split.inner:
+                fill(*own, split.inner[group], None)
+            else:  # A cell that runs out starts again, so a row returns only after all the others.
+                order[own[0]] = np.resize(own[1][np.argsort(places[own[1]])], len(own[0]))
+
+    shares = schedule.shares_in(draws.epoch, np.bincount(groups.groups).tolist())
+    fill(np.arange(len(order)), np.arange(count), groups, shares)
+    return order
+
+
+def _turns(split: strata.Strata, count: int, shares: list[float] | None, first: int) -> np.ndarray:
+    """Whose turn it is, `count` times. A group's turn k is due at (k + 1/2) / its share.
+
+    Equal shares make that a round-robin from the group `first`. As each cell of an outer feature
+    starts one further on, a batch covers the inner feature's quantiles too.
+    """
+    sizes = np.bincount(split.groups)
+    weights = np.array(shares or (sizes if split.categories else np.ones(len(sizes))), np.float64)
+    most = sizes
+    if shares or count > sizes.sum():
+        most = (weights > 0) * np.ceil(weights / weights.sum() * count).astype(np.int64)
+    groups = np.repeat(np.arange(len(sizes)), most)
+    due = (np.concatenate([np.arange(turns) for turns in most]) + 0.5) / weights[groups]
+    return groups[np.lexsort(((groups - first) % len(sizes), due))[:count]]
+
+
+def round_robin(rows: tf.Tensor, groups: strata.Strata, batch_size: int) -> tf.data.Dataset:
+    """Makes each cell's queue of `epoch_rows` a dataset, and draws batches from those in turn."""
+    turns = tf.gather(groups.cells, rows)
+    queues = tf.dynamic_partition(rows, tf.cast(turns, tf.int32), groups.n_cells)
+    slices = tf.data.Dataset.from_tensor_slices
+    chosen = tf.data.Dataset.choose_from_datasets(list(map(slices, queues)), slices(turns))
+    return chosen.batch(batch_size, drop_remainder=True)
+
+
+class StratifiedSampler:
+    """Batches of row numbers with equal shares from each quantile of `values`, for any data.
+
+    `values` holds one number for each row, NaN where there is none.
+    """
+
+    def __init__(
+        self,
+        values: Sequence[float] | np.ndarray,
+        *,
+        batch_size: int = DEFAULT_BATCH_SIZE,
+        n_quantiles: int = DEFAULT_QUANTILES,
+        seed: int = BatchSettings.seed,
+    ) -> None:
+        strata.check_divides(n_quantiles, batch_size)
+        strata.check_fills_batch(len(values), batch_size)
+        self._strata = strata.stratify(np.asarray(values, np.float64), n_quantiles)
+        self._batch_size, self._seed = batch_size, seed
+        self.quantiles = self._strata.groups
+        self.boundaries = self._strata.boundaries
+
+    def epoch(self, number: int) -> tf.data.Dataset:
+        """Yields int64 [batch_size]. No row comes twice, and each epoch has its own order."""
+        rows = epoch_rows(self._strata, self._batch_size, Draws(self._seed, number))
+        count = tf.data.experimental.assert_cardinality(len(rows) // self._batch_size)
+        return round_robin(tf.constant(rows), self._strata, self._batch_size).apply(count)

@@ -1,0 +1,242 @@
+"""Groups of the training rows, by quantile or category, and the batch size that goes with them."""
+
+import dataclasses
+import functools
+import logging
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from se_tf.corpus import features, listing, tables
+from se_tf.corpus.stores.store import Recordings
+from se_tf.settings import DEFAULT_BATCH_SIZE, DEFAULT_FEATURE, DEFAULT_QUANTILES, BatchSettings
+from se_tf.util.errors import InputError
+
+log = logging.getLogger(__name__)
+
+NO_FEATURE = "none"
+MAX_CELLS = 256  # Of categories and joint features; the graph holds a dataset for each.
+_MAX_NAMED_CATEGORIES = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Strata:
+    """The groups of one feature. In joint strata, each group is split again by the next."""
+
+    feature: str
+    values: np.ndarray  # float64 [rows]; NaN where a row has none, and for a category.
+    groups: np.ndarray  # int64 [rows], from 0 for the lowest values.
+    boundaries: np.ndarray  # float64 [quantiles - 1].
+    categories: tuple[str, ...] = ()  # The groups' labels, if they are not quantiles.
+    inner: tuple["Strata", ...] = ()  # For each group, the strata of its own rows.
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.categories) or len(self.boundaries) + 1
+
+    @property
+    def n_cells(self) -> int:
+        return sum(inner.n_cells for inner in self.inner) or self.n_groups
+
+    @property
+    def name(self) -> str:
+        return f"{self.feature}+{self.inner[0].name}" if self.inner else self.feature
+
+    @property
+    def has_quantiles(self) -> bool:
+        return len(self.boundaries) > 0 or any(inner.has_quantiles for inner in self.inner)
+
+    @functools.cached_property
+    def cells(self) -> np.ndarray:
+        """int64 [rows]: each row's innermost group, numbered across all the outer ones."""
+        cells, first = self.groups.copy(), 0
+        for group, inner in enumerate(self.inner):
+            cells[self.groups == group] = first + inner.cells
+            first += inner.n_cells
+        return cells
+
+
+def unstratified(rows: int) -> Strata:
+    return Strata(NO_FEATURE, np.full(rows, np.nan), np.zeros(rows, np.int64), np.zeros(0))
+
+
+def stratify(
+    values: np.ndarray, n_quantiles: int, feature: str = "the feature", where: str = ""
+) -> Strata:
+    """Groups rows by rank, so that sizes differ by at most 1 even where values tie.
+
+    A row without a value joins the smallest group: both samplers then see the same rows.
+    """
+    valued = np.flatnonzero(~np.isnan(values))
+    if len(valued) < n_quantiles:
+        raise InputError(
+            f"Only {len(valued)} training utterance(s){where} have a value of {feature}, too few "
+            f"for {n_quantiles} quantiles. Lower --n_quantiles or use --stratify_by=none."
+        )
+    groups = np.zeros(len(values), np.int64)
+    by_rank = valued[np.argsort(values[valued], kind="stable")]
+    groups[by_rank] = np.arange(len(valued)) * n_quantiles // len(valued)
+    sizes = np.bincount(groups[valued], minlength=n_quantiles)
+    for row in np.flatnonzero(np.isnan(values)):
+        groups[row] = sizes.argmin()
+        sizes[groups[row]] += 1
+    boundaries = np.quantile(values[valued], np.arange(1, n_quantiles) / n_quantiles)
+    return Strata(feature, values, groups, boundaries)
+
+
+def nest(columns: Sequence[tuple[str, np.ndarray]], n_quantiles: int, where: str = "") -> Strata:
+    """Splits the rows by the first (feature, numbers or labels), each group by the second, ..."""
+    (feature, values), *rest = columns
+    if values.dtype.kind == "f":
+        strata = stratify(values, n_quantiles, feature, where)
+    else:
+        labels, groups = np.unique(values, return_inverse=True)
+        nothing = np.full(len(values), np.nan)
+        strata = Strata(feature, nothing, groups.astype(np.int64), np.zeros(0), (*labels.tolist(),))
+    inner = []
+    for group in range(strata.n_groups) if rest else ():
+        label = repr(strata.categories[group]) if strata.categories else f"quantile {group}"
+        own = [(name, column[strata.groups == group]) for name, column in rest]
+        inner.append(nest(own, n_quantiles, f"{where} in {feature} {label}"))
+    return dataclasses.replace(strata, inner=tuple(inner))
+
+
+def check_divides(n_quantiles: int, batch_size: int) -> None:
+    if n_quantiles < 1 or batch_size < 1 or batch_size % n_quantiles:
+        raise InputError(
+            f"--n_quantiles={n_quantiles} does not divide --train_batch_size={batch_size}, so a "
+            "batch cannot hold equal shares. Change either, or use --stratify_by=none."
+        )
+
+
+def check_fills_batch(rows: int, batch_size: int) -> None:
+    if rows < batch_size:
+        raise InputError(
+            f"--train_batch_size={batch_size} is more than the {rows} training utterance(s). "
+            "Lower it or add data."
+        )
+
+
+def check_request(settings: BatchSettings, speech: listing.Paths = ()) -> None:
+    """Refuses what it can before any audio is decoded.
+
+    A column may be a category, which fits any batch size. Only the CSVs in `speech` can tell.
+    """
+    feature = _feature(settings)
+    if feature == NO_FEATURE:
+        settings.schedule.check_groups(1)
+    elif _is_requested(settings):
+        first = _names(feature)[0]
+        try:
+            _check_quantiles(settings, settings.batch_size or DEFAULT_BATCH_SIZE)
+        except InputError:
+            if first in features.BUILT_IN or _holds_numbers(listing.list_audio(speech), first):
+                raise
+
+
+def _holds_numbers(entries: Sequence[listing.Entry], column: str) -> bool:
+    is_there = bool(entries) and features.has_column(entries, column)
+    return is_there and not features.is_category(entries, column)
+
+
+def _check_quantiles(settings: BatchSettings, batch_size: int) -> None:
+    n_quantiles = settings.n_quantiles or DEFAULT_QUANTILES
+    settings.schedule.check_groups(n_quantiles)
+    if not settings.schedule.shares:
+        check_divides(n_quantiles, batch_size)
+
+
+def _is_requested(settings: BatchSettings) -> bool:
+    shares = settings.schedule.shares or settings.schedule.first_shares
+    return settings.stratify_by is not None or settings.n_quantiles is not None or bool(shares)
+
+
+def _feature(settings: BatchSettings) -> str:
+    if settings.n_quantiles == 1:
+        return NO_FEATURE
+    return tables.column_name(settings.stratify_by or DEFAULT_FEATURE)
+
+
+def _names(feature: str) -> list[str]:
+    """The parts of `f3_mean+sex`. A space beside the sign has become an underscore."""
+    names = re.split(r"_?[+,]_?", feature)
+    if not all(names) or len(set(names)) < len(names) or (names[1:] and NO_FEATURE in names):
+        raise InputError(
+            f"--stratify_by={feature}: name each feature once, with + between, as in f3_mean+sex."
+        )
+    return names
+
+
+def arrange(speech: Recordings, settings: BatchSettings) -> tuple[int, Strata]:
+    """Returns the batch size and the groups.
+
+    A default that the data cannot support gives way with a warning; a request is an error.
+    """
+    check_request(settings)
+    rows, feature = len(speech), _feature(settings)
+    n_quantiles = 1 if feature == NO_FEATURE else settings.n_quantiles or DEFAULT_QUANTILES
+    batch_size = settings.batch_size or DEFAULT_BATCH_SIZE
+    if settings.batch_size is None and rows < batch_size:
+        batch_size = rows // n_quantiles * n_quantiles or rows
+        log.warning("Only %d training utterance(s), so the batch size is %d.", rows, batch_size)
+    check_fills_batch(rows, batch_size)
+    if feature == NO_FEATURE:
+        return batch_size, unstratified(rows)
+    obstacle = None
+    if batch_size % n_quantiles and not _is_requested(settings):
+        obstacle = f"{n_quantiles} quantiles do not divide a batch of {batch_size}"
+    else:
+        names = [feature] if features.has_column(speech.entries, feature) else _names(feature)
+        columns = [(name, features.values_of(speech, name, settings.seed)) for name in names]
+        lacking = {name: int(np.isnan(v).sum()) for name, v in columns if v.dtype.kind == "f"}
+        if rows - lacking.get(feature, 0) < n_quantiles and not _is_requested(settings):
+            obstacle = (
+                f"only {rows - lacking.get(feature, 0)} utterance(s) have a value of {feature}"
+            )
+    if obstacle:
+        log.warning("Batches are random, not stratified: %s.", obstacle)
+        return batch_size, unstratified(rows)
+    strata = nest(columns, n_quantiles)
+    if strata.categories:
+        settings.schedule.check_groups(strata.n_groups)
+    else:
+        _check_quantiles(settings, batch_size)
+    if (strata.categories or strata.inner) and strata.n_cells > MAX_CELLS:
+        raise InputError(
+            f"--stratify_by={feature}: makes {strata.n_cells} cells, and the limit is {MAX_CELLS}. "
+            "Use fewer features, categories or quantiles."
+        )
+    log.info("%s", _description(strata, batch_size, settings))
+    for name, count in lacking.items():
+        if count:
+            log.warning(
+                "%d of %d utterances have no value of %s; they fill up the smallest quantiles.",
+                count,
+                rows,
+                name,
+            )
+    return batch_size, strata
+
+
+def _description(strata: Strata, batch_size: int, settings: BatchSettings) -> str:
+    count, schedule = strata.n_groups, settings.schedule
+    if strata.categories:
+        sizes = zip(strata.categories, np.bincount(strata.groups), strict=True)
+        named = [f"{label or '(empty)'} {size}" for label, size in sizes]
+        listed = ", ".join(
+            named[:_MAX_NAMED_CATEGORIES] + ["..."] * (count > _MAX_NAMED_CATEGORIES)
+        )
+        groups = f"{count} categories of {strata.feature} (rows: {listed})"
+    else:
+        listed = ", ".join(f"{boundary:.5g}" for boundary in strata.boundaries)
+        groups = f"{count} quantiles of {strata.feature} (boundaries {listed})"
+    if schedule.shares or schedule.first_shares:
+        share = "the shares that you set from the"
+    elif strata.categories:
+        share = "proportional shares from the"
+    else:
+        share = f"{batch_size // count} utterance(s) from each of"
+    if strata.inner:
+        groups += f", split by {strata.inner[0].name} into {strata.n_cells} cells"
+    return f"Each batch of {batch_size} has {share} {groups}."

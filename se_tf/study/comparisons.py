@@ -1,0 +1,154 @@
+"""Each arm against random batches: paired differences, and a verdict in plain words."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from se_tf.scoring import metrics
+from se_tf.study import paired
+from se_tf.study.results import ALL, Block
+from se_tf.study.runs import Arm
+from se_tf.study.tabular import Table, signed, span
+
+DECIMALS = {"estoi": 4, "pesq": 3, "fwssnr": 2, "si_sdr": 2}
+UNITS = {"estoi": "", "pesq": "", "fwssnr": " dB", "si_sdr": " dB"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    block: Block
+    group: str
+    arm: Arm
+    metric: str
+    estimate: paired.Estimate
+    by_seed: list[float]
+    clusters: int
+    utterances: int
+    left_out: int  # Utterances that some run of the two arms has no score for.
+    p_corrected: float | None = None
+    alpha: float = paired.ALPHA  # Bonferroni's level, for all the study's comparisons.
+
+    @property
+    def seeds(self) -> int:
+        return len(self.by_seed)
+
+    @property
+    def is_detected(self) -> bool:
+        return self.p_corrected is not None and self.p_corrected < paired.ALPHA
+
+    @property
+    def unit(self) -> str:
+        return "fold" if self.block.first.runs[0].fold else "speaker"
+
+
+def compare(blocks: Sequence[Block]) -> list[Comparison]:
+    """All the comparisons of a study are one family, and each is corrected for their number."""
+    found = [comparison for block in blocks for comparison in _of_block(block)]
+    corrected = paired.holm([comparison.estimate.p_value() for comparison in found])
+    alpha = paired.ALPHA / max(sum(p is not None for p in corrected), 1)
+    return [
+        dataclasses.replace(comparison, p_corrected=p, alpha=alpha)
+        for comparison, p in zip(found, corrected, strict=True)
+    ]
+
+
+def _of_block(block: Block) -> Iterator[Comparison]:
+    # A fold's speakers share their models, so there the fold is the unit.
+    has_folds = block.first.runs[0].folds > 1
+    clusters = block.first.labels["fold" if has_folds else "speaker"]
+    groups = block.groups().items()
+    for (group, rows), arm, metric in itertools.product(groups, block.arms, metrics.METRICS):
+        seeds = [seed for seed in block.arms[arm] if seed in block.arms.get(arm.baseline, ())]
+        if arm == arm.baseline or not seeds:
+            continue
+        differences = block.gains(arm, metric, seeds) - block.gains(arm.baseline, metric, seeds)
+        if (used := rows & ~np.isnan(differences).any(0)).any():
+            estimate = paired.estimate(differences[:, used], clusters[used])
+            if len(seeds) == 1 and not has_folds:  # Speakers say nothing of another training.
+                estimate = paired.Estimate(estimate.mean, (), ())
+            counts = len(set(clusters[used])), int(used.sum()), int((rows & ~used).sum())
+            by_seed = differences[:, used].mean(1).tolist()
+            yield Comparison(block, group, arm, metric, estimate, by_seed, *counts)
+
+
+def verdicts(comparisons: Sequence[Comparison]) -> list[tuple[str, str]]:
+    """For each arm and group, what was compared and what was found."""
+    found = []
+    for _, items in itertools.groupby(comparisons, lambda c: (c.block.title, c.group, c.arm)):
+        first, *_ = own = list(items)
+        group = "" if first.group == ALL else f", group {first.group}"
+        subject = f"{first.block.label(first.arm)} against random ({first.block.title}{group})"
+        found.append((subject, _verdict(own)))
+    return found
+
+
+def _verdict(own: Sequence[Comparison]) -> str:
+    first, sentences = own[0], []
+    if not (tested := [c for c in own if c.p_corrected is not None]):
+        return "No verdict: with one seed, chance cannot be told from an effect. Add seeds."
+    for word, sign in ("Better", 1), ("Worse", -1):
+        if moved := [c for c in tested if c.is_detected and sign * c.estimate.mean > 0]:
+            amounts = [_amount(c, abs(c.estimate.mean)) for c in moved]
+            sentences.append(f"{word}, by {_listed(amounts)}.")
+    if rest := [c for c in tested if not c.is_detected]:
+        where = f" in {_listed([metrics.TITLES[c.metric] for c in rest], 'or')}"
+        where *= len(rest) < len(metrics.METRICS)
+        sizes = _listed([_amount(c, c.estimate.detectable(c.alpha) or 0) for c in rest], "or")
+        sentences.append(
+            f"No detectable difference{where}. The smallest effect that this study would usually "
+            f"detect is roughly {sizes}."
+        )
+    if unscored := [t for m, t in metrics.TITLES.items() if all(c.metric != m for c in own)]:
+        sentences.append(f"No verdict on {_listed(unscored, 'or')}, for lack of scores.")
+    if first.clusters == 1:
+        voices = "fold" if first.unit == "fold" else "speaker, or no speaker column"
+        sentences.append(f"With one test {voices}, this holds for these test files only.")
+    if first.seeds == 1:
+        sentences.append("With one seed, this holds for these initial weights only.")
+    return " ".join(sentences)
+
+
+def _amount(comparison: Comparison, value: float) -> str:
+    metric = comparison.metric
+    return f"{value:.{DECIMALS[metric]}f}{UNITS[metric]} {metrics.TITLES[metric]}"
+
+
+def _listed(words: Sequence[str], last: str = "and") -> str:
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if words[1:] else words[0]
+
+
+def p_text(p: float | None) -> str:
+    return "–" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def table(comparisons: Sequence[Comparison]) -> Table:
+    result = Table(
+        "paired_differences",
+        "Each sampler's gain less that of random batches, on the same seeds and test mixes.",
+        [
+            *("data set", "model", "group", "sampler", "metric", "seeds", "difference"),
+            *("95% interval", "corrected interval", "p", "corrected p", "detectable"),
+        ],
+        labels=5,
+    )
+    for c in comparisons:
+        digits, plain, wide = (
+            DECIMALS[c.metric],
+            c.estimate.interval(),
+            c.estimate.interval(c.alpha),
+        )
+        p, detectable = c.estimate.p_value(), c.estimate.detectable(c.alpha)
+        labels = {"dataset": c.block.dataset, "model": c.block.model, "group": c.group}
+        labels |= {"sampler": c.block.label(c.arm)}
+        cells = [*labels.values(), metrics.TITLES[c.metric], str(c.seeds)]
+        cells.append(signed(c.estimate.mean, digits))
+        cells += [span(plain, digits), span(wide, digits)]
+        cells += [p_text(p), p_text(c.p_corrected), signed(detectable, digits).lstrip("+")]
+        record: dict[str, object] = {**labels, "metric": c.metric, "difference": c.estimate.mean}
+        record |= zip(("low", "high", "corrected_low", "corrected_high"), plain + wide, strict=True)
+        record |= {"p": p, "corrected_p": c.p_corrected, "detectable": detectable}
+        record |= {"seeds": c.seeds, "unit": c.unit, "units": c.clusters}
+        result.add(cells, record | {"utterances": c.utterances, "left_out": c.left_out})
+    return result

@@ -1,0 +1,138 @@
+"""A study's data set, checked and divided into folds before any run starts."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from se_tf.corpus import features, listing, splits, tables
+from se_tf.corpus.features import praat
+from se_tf.corpus.listing import Entry
+from se_tf.corpus.splits import Split
+from se_tf.corpus.stores.store import Recordings
+from se_tf.pipeline.sampling.strata import Strata
+from se_tf.settings import LoadSettings, Sources
+from se_tf.study import folds, ranking
+from se_tf.util.errors import InputError
+
+log = logging.getLogger(__name__)
+
+GROUP_COLUMN = "group"
+MAX_GROUPS = 12
+
+
+@dataclasses.dataclass(frozen=True)
+class Fold:
+    number: int | None
+    splits: dict[str, Split]
+    cut: tuple[str, ...]  # The sets whose speech was cut from the training files.
+    labels: dict[str, list[str]]  # The speaker and group of each test utterance.
+    features: dict[str, list[float | None]]
+
+
+def load(
+    sources: Mapping[str, Sources],
+    settings: LoadSettings,
+    count: int,
+    group_by: str | None,
+    seed: int,
+) -> list[Fold]:
+    """With `count` above 1, the folds of the training files take the place of the test files."""
+    sources, cut = dict(sources), []
+    if count > 1:
+        train, dev = sources["train"], sources["dev"]
+        if sources["test"].speech:
+            log.warning("With --study_folds, the test speech is each fold's, not --test_files.")
+        if sources["test"].limit:
+            raise InputError("--limit_test would leave speakers out of --study_folds. Drop one.")
+        cut = ["train", "test"]
+        if count > 2 and not dev.speech and (dev.noise or dev.talkers or train.noisy):
+            cut.append("dev")
+        whole = {"speech": train.speech, "noisy": train.noisy, "limit": train.limit}
+        sources |= {name: dataclasses.replace(sources[name], **whole) for name in cut}  # type: ignore[arg-type]
+    elif not sources["test"].speech:
+        raise InputError("--test_files is missing. Give it, or cross-validate with --study_folds.")
+    for name in ("train", "test"):
+        given = sources[name]
+        if not (given.noise or given.talkers or given.impulse_responses or given.noisy):
+            raise InputError(
+                f"The {name} set has no noise, so there is no gain to compare. Give "
+                f"--audio_aug_mix_noise_{name}_dirs_or_files."
+            )
+    # These need no audio, so they come before the time that decoding takes.
+    listed = listing.list_audio(sources["test"].speech)[: sources["test"].limit or None]
+    groups = _groups(listed, group_by)
+    if cut:
+        folds.assign(listed, groups, count, seed)
+    else:
+        _warn_of_few_speakers(listed)
+
+    loaded = splits.load(sources, settings, check_overlap=not cut).splits
+    speech = loaded["test"].speech
+    speakers = tables.parse_labels([entry.speaker for entry in speech.entries])
+    labels = {"speaker": speakers, "group": _groups(speech.entries, group_by)}
+    values = ranking.candidates(speech)
+    assigned = folds.assign(speech.entries, labels["group"], count, seed) if cut else None
+    found = []
+    for number in range(1, count + 1):
+        sets, rows = loaded, np.arange(len(speech))
+        if assigned is not None:
+            sets = folds.divide(loaded, assigned, number, "dev" in cut)
+            rows = np.flatnonzero(assigned == number)
+            if "dev" in cut and dev.limit:
+                sets["dev"] = sets["dev"].part(np.arange(len(sets["dev"].speech))[: dev.limit])
+            splits.warn_of_overlap(sets)
+        own_labels = {name: [cells[row] for row in rows] for name, cells in labels.items()}
+        own = {k: [None if np.isnan(x) else x for x in v[rows].tolist()] for k, v in values.items()}
+        found.append(Fold(number if cut else None, sets, tuple(cut), own_labels, own))
+    return found
+
+
+def _warn_of_few_speakers(entries: Sequence[Entry]) -> None:
+    speakers, source = tables.parse_labels([e.speaker for e in entries]), entries[0].source
+    if unnamed := speakers.count(""):
+        log.warning(
+            "%s: %d of %d test files have no speaker and count as one, so the intervals may be too "
+            "narrow for other voices. Give each a value in a column called speaker.",
+            *(source, unnamed, len(speakers)),
+        )
+    elif len(set(speakers)) == 1:
+        log.warning("%s: with one test speaker, a verdict holds for these files only.", source)
+    elif len(set(speakers)) == 2:
+        log.warning("%s: with two test speakers, only a huge effect can be detected.", source)
+
+
+def _groups(entries: Sequence[Entry], group_by: str | None) -> list[str]:
+    column = tables.column_name(group_by or GROUP_COLUMN)
+    if not features.has_column(entries, column):
+        if group_by and column != "none":
+            lacking = next(entry for entry in entries if column not in entry.columns)
+            raise InputError(
+                f"--study_group_by={group_by}: {lacking.source} has no such column. Use: "
+                f"{', '.join(['none', *filter(None, lacking.columns)])}."
+            )
+        return [""] * len(entries)
+    groups = tables.parse_labels([entry.columns[column] for entry in entries])
+    if len(set(groups)) > MAX_GROUPS:
+        raise InputError(
+            f"{entries[0].source}: the column {column} has {len(set(groups))} values, and the "
+            f"limit is {MAX_GROUPS} groups. Name another with --study_group_by, or none."
+        )
+    return groups
+
+
+def strata_of(test: Recordings, trained: Strata) -> list[str]:
+    """The group that each test utterance would have had in training; empty if that is unknown."""
+    name = trained.feature
+    has_column = features.has_column(test.entries, name.removesuffix(features.AS_CATEGORY))
+    if trained.n_groups == 1 or not (has_column or name in praat.FEATURES):
+        return [""] * len(test)
+    if trained.categories:
+        column = name.removesuffix(features.AS_CATEGORY)
+        return tables.parse_labels([entry.columns.get(column, "") for entry in test.entries])
+    values = features.values_of(test, name)
+    if values.dtype.kind != "f":
+        return [""] * len(test)
+    found = np.searchsorted(trained.boundaries, values)
+    return ["" if np.isnan(v) else f"Q{q + 1}" for v, q in zip(values, found, strict=True)]

@@ -1,0 +1,158 @@
+"""A study's plots, as SVG."""
+
+import io
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from se_tf.corpus.features import praat
+from se_tf.scoring import metrics
+from se_tf.study import means
+from se_tf.study.comparisons import UNITS, Comparison
+from se_tf.study.ranking import Ranking
+from se_tf.study.results import ALL, Block
+from se_tf.study.runs import Arm
+
+_STYLE: Any = {
+    "text.parse_math": False,  # Labels are the user's text.
+    "svg.hashsalt": "se_tf",  # Equal results give equal files.
+    "svg.fonttype": "none",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#882255", "#999933")
+_MARKERS = "osD^vP<>X"
+_WIDTH_INCHES = 10
+_MAX_PARTS = 30
+_SCATTERED_FEATURES = 3
+_MAX_POINTS = 500
+
+
+def svg(draw: Callable[..., None], *arguments: Any) -> bytes:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser draws the text.
+        figure, buffer = Figure(layout="constrained"), io.BytesIO()
+        draw(figure, *arguments)
+        figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return buffer.getvalue()
+
+
+def _look(block: Block, arm: Arm) -> dict[str, Any]:
+    number = list(block.arms).index(arm)
+    others = [own for own in block.arms if own != own.baseline]
+    colour = _COLOURS[others.index(arm) % len(_COLOURS)] if arm in others else "#444444"
+    return {"color": colour, "marker": _MARKERS[number % len(_MARKERS)], "markersize": 4}
+
+
+def _title(metric: str) -> str:
+    return f"Δ{metrics.TITLES[metric]}{UNITS[metric].replace(' ', ', ')}"
+
+
+def _rows(figure: Figure, labels: Sequence[str], row_inches: float = 0.3) -> dict[str, Any]:
+    """A panel for each metric, side by side, with a row for each label."""
+    figure.set_size_inches(_WIDTH_INCHES, 1.1 + row_inches * len(labels))
+    panels = figure.subplots(1, len(metrics.METRICS), sharey=True)
+    panels[0].set_yticks(range(len(labels)), [label[:40] for label in labels])
+    panels[0].set_ylim(len(labels) - 0.5, -0.5)
+    for panel, metric in zip(panels, metrics.METRICS, strict=True):
+        panel.set_title(_title(metric))
+        panel.xaxis.set_major_locator(MaxNLocator(4))
+    return dict(zip(metrics.METRICS, panels, strict=True))
+
+
+def differences(figure: Figure, comparisons: Sequence[Comparison]) -> None:
+    """Of one block: the mean with its interval, and each seed's own difference."""
+    block, rows = comparisons[0].block, list(dict.fromkeys((c.group, c.arm) for c in comparisons))
+    panels = _rows(figure, [block.label(a) + ("" if g == ALL else f", {g}") for g, a in rows], 0.4)
+    for c in comparisons:
+        panel, row, look = panels[c.metric], rows.index((c.group, c.arm)), _look(block, c.arm)
+        panel.plot(c.estimate.interval(), [row, row], color=look["color"], linewidth=2)
+        panel.plot(c.estimate.mean, row, **look | {"markersize": 6})
+        panel.plot(c.by_seed, [row + 0.22] * c.seeds, "|", color=look["color"], markersize=6)
+    for panel in panels.values():
+        panel.axvline(0, color="#444444", linewidth=0.8)
+    figure.supxlabel("sampler less random: mean, 95% interval and a tick for each seed", size=9)
+
+
+def learning_curves(figure: Figure, block: Block) -> None:
+    figure.set_size_inches(_WIDTH_INCHES, 3.2)
+    losses = [
+        n for n in ("train_loss", "dev_loss") if any(n in r for r in block.first.histories[0])
+    ]
+    panels = figure.subplots(1, max(len(losses), 1), squeeze=False)[0]
+    for panel, loss in zip(panels, losses, strict=False):
+        for arm, seeds in block.arms.items():
+            histories = [history for trained in seeds.values() for history in trained.histories]
+            # Folds end their epochs at different steps, and runs may stop early.
+            curves = [np.array([[r["step"], r[loss]] for r in h]).T for h in histories if h]
+            if not curves:
+                continue
+            steps = min(curves, key=lambda curve: curve[0, -1])[0]
+            values = np.array([np.interp(steps, *curve) for curve in curves])
+            look = _look(block, arm) | {"markevery": max(len(steps) // 12, 1), "linewidth": 1.2}
+            panel.plot(steps, values.mean(0), label=block.label(arm), **look)
+            panel.fill_between(steps, values.min(0), values.max(0), color=look["color"], alpha=0.1)
+        panel.set(xlabel="step", ylabel=loss.replace("_", " "))
+    _legend(figure, panels[0])
+
+
+def _legend(figure: Figure, panel: Any) -> None:
+    # Given by hand, as a label that starts with an underscore would be left out.
+    lines = [line for line in panel.lines if not line.get_label().startswith("_child")]
+    labels = [" " + line.get_label() for line in lines]
+    figure.legend(lines, labels, loc="outside upper center", ncols=5, frameon=False)
+
+
+def breakdown(figure: Figure, found: means.Breakdown) -> None:
+    largest = sorted(found.parts, key=lambda name: -found.parts[name].sum())[:_MAX_PARTS]
+    parts = {name: rows for name, rows in found.parts.items() if name in largest}
+    labels = [f"{name[:30]} ({rows.sum()})" for name, rows in parts.items()]
+    panels = _rows(figure, labels, 0.16 + 0.05 * len(found.arms))
+    for metric, panel in panels.items():
+        for number, arm in enumerate(found.arms):
+            seeds = [means.by_seed(found.block, arm, metric, rows) for rows in parts.values()]
+            places = np.arange(len(parts)) + 0.7 * ((number + 0.5) / len(found.arms) - 0.5)
+            gains = [own.mean() if len(own) else np.nan for own in seeds]
+            look = _look(found.block, arm)
+            panel.plot(gains, places, linestyle="", label=found.block.label(arm), **look)
+        panel.set_yticks(np.arange(len(parts) - 1) + 0.5, minor=True)
+        panel.tick_params(which="minor", left=False)
+        panel.grid(axis="y", which="minor", color="#e4e4e4")
+    first = next(iter(panels.values()))
+    first.set_ylabel(found.title[:30])
+    _legend(figure, first)
+
+
+def associations(figure: Figure, ranking: Ranking) -> None:
+    panels = _rows(figure, list(ranking.by_feature))
+    for row, found in enumerate(ranking.by_feature.values()):
+        for metric, own in found.items():
+            panels[metric].plot([own.low, own.high], [row, row], color=_COLOURS[0])
+            panels[metric].plot(own.correlation, row, "o", color=_COLOURS[0], markersize=4)
+    for metric, panel in panels.items():
+        panel.axvline(0, color="#444444", linewidth=0.8)
+        panel.set(xlim=(-1, 1), title=f"Δ{metrics.TITLES[metric]}")
+    figure.supxlabel("rank correlation with the gain at equal SNR, and its 95% interval", size=9)
+
+
+def scatter(figure: Figure, ranking: Ranking) -> None:
+    """The strongest features against the gain, with the means of their quartiles."""
+    shown = list(ranking.by_feature.items())[:_SCATTERED_FEATURES]
+    figure.set_size_inches(_WIDTH_INCHES, 2.1 * len(shown))
+    panels = figure.subplots(len(shown), len(metrics.METRICS), squeeze=False, sharey="col")
+    for row, (feature, found) in zip(panels, shown, strict=True):
+        for panel, metric in zip(row, metrics.METRICS, strict=True):
+            unit = f", {praat.UNITS[feature]}" if feature in praat.UNITS else ""
+            panel.set(xlabel=feature[:30] + unit, ylabel=_title(metric))
+            if own := found.get(metric):
+                some = slice(None, None, -(-len(own.values) // _MAX_POINTS))
+                panel.plot(own.values[some], own.gains[some], ".", color="#aaaaaa", markersize=3)
+                quartiles = np.array_split(np.argsort(own.values, kind="stable"), 4)
+                points = [(own.values[q].mean(), own.gains[q].mean()) for q in quartiles]
+                panel.plot(*zip(*points, strict=True), "o-", color=_COLOURS[1], markersize=4)

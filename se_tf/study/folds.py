@@ -1,0 +1,63 @@
+"""Speaker-independent cross-validation."""
+
+import collections
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from se_tf.corpus import tables
+from se_tf.corpus.listing import Entry
+from se_tf.corpus.splits import Split
+from se_tf.util.errors import InputError
+
+
+def assign(entries: Sequence[Entry], groups: Sequence[str], count: int, seed: int) -> np.ndarray:
+    """Returns each row's fold, from 1. The order of the rows does not matter.
+
+    The folds' numbers of speakers differ by at most 1, in all and in each group.
+    """
+    speakers = [label.casefold() for label in tables.parse_labels([e.speaker for e in entries])]
+    group_of: dict[str, str] = {}
+    for entry, speaker, group in zip(entries, speakers, groups, strict=True):
+        if not speaker:
+            raise InputError(
+                f"{entry.place}: no speaker (NA counts as none), so folds cannot keep speakers "
+                "apart. Give a CSV with a speaker in every row; bin/import_corpus.py makes one."
+            )
+        if group_of.setdefault(speaker, group) != group:
+            raise InputError(
+                f"{entry.place}: speaker {entry.speaker} is in the group {group!r} here and in "
+                f"{group_of[speaker]!r} before. Correct it, or number each group's speakers apart."
+            )
+    if len(group_of) < count:
+        raise InputError(
+            f"--study_folds={count}: {entries[0].source} has only {len(group_of)} speaker(s). "
+            "Use fewer folds."
+        )
+    rows = collections.Counter(speakers)
+
+    def turn(speaker: str) -> tuple[object, ...]:
+        chance = zlib.crc32(f"{seed} {speaker}".encode(errors="replace"))
+        return group_of[speaker].casefold(), -rows[speaker], chance, speaker
+
+    members: list[list[str]] = [[] for _ in range(count)]
+    for speaker in sorted(group_of, key=turn):
+
+        def load(fold: list[str], group: str = group_of[speaker]) -> tuple[int, int, int]:
+            return sum(group_of[s] == group for s in fold), len(fold), sum(rows[s] for s in fold)
+
+        min(members, key=load).append(speaker)
+    fold_of = {speaker: number for number, fold in enumerate(members, 1) for speaker in fold}
+    return np.array([fold_of[speaker] for speaker in speakers])
+
+
+def divide(
+    loaded: dict[str, Split], folds: np.ndarray, fold: int, holds_out_dev: bool
+) -> dict[str, Split]:
+    """One fold's sets. In `loaded`, each set that is to be cut has all the speech."""
+    rows = {"test": folds == fold}
+    if holds_out_dev:
+        rows["dev"] = folds == fold % folds.max() + 1
+    rows["train"] = ~np.any(list(rows.values()), axis=0)
+    return loaded | {name: loaded[name].part(np.flatnonzero(own)) for name, own in rows.items()}

@@ -1,0 +1,128 @@
+"""Reads a study's finished runs, and joins the folds of each seed."""
+
+import collections
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from se_tf.scoring import metrics, report
+from se_tf.study import runs
+from se_tf.study.runs import Arm, Run, StudyFolder
+from se_tf.util.errors import InputError
+
+ALL = "all"
+
+
+@dataclasses.dataclass(frozen=True)
+class Trained:
+    """One arm and seed: a run for each fold, and a value for each test utterance of them all."""
+
+    runs: list[Run]
+    histories: list[list[dict[str, float]]]
+    gains: dict[str, np.ndarray]  # By metric; NaN where there is no score.
+    snr_db: np.ndarray
+    labels: dict[str, np.ndarray]  # speaker, group, stratum, fold, noise and file.
+
+
+@dataclasses.dataclass(frozen=True)
+class Block:
+    """The arms of one data set and model, which share their test mixes."""
+
+    dataset: str
+    model: str
+    arms: dict[Arm, dict[int, Trained]]  # Then by seed.
+
+    @property
+    def title(self) -> str:
+        return f"{self.dataset}, {self.model}"
+
+    @property
+    def first(self) -> Trained:
+        return next(iter(next(iter(self.arms.values())).values()))
+
+    def label(self, arm: Arm) -> str:
+        """The sampler's name, with B and J where the arms differ in those."""
+        label = arm.sampler
+        if len({other.batch_size for other in self.arms}) > 1:
+            label += f" B={arm.batch_size}"
+        if arm.n_quantiles and len({other.n_quantiles for other in self.arms} - {None}) > 1:
+            label += f" J={arm.n_quantiles}"
+        return label
+
+    def groups(self) -> dict[str, np.ndarray]:
+        """Which utterances each group has, after `ALL`."""
+        labels = self.first.labels["group"]
+        named = {str(name) or "(none)": labels == name for name in np.unique(labels)}
+        named = {f"{name} (group)" if name == ALL else name: rows for name, rows in named.items()}
+        return {ALL: np.ones(len(labels), bool)} | (named if len(named) > 1 else {})
+
+    def gains(self, arm: Arm, metric: str, seeds: Iterable[int] | None = None) -> np.ndarray:
+        """[seeds, utterances]."""
+        trained = self.arms[arm]
+        return np.array([trained[s].gains[metric] for s in (trained if seeds is None else seeds)])
+
+
+@dataclasses.dataclass(frozen=True)
+class Results:
+    folder: StudyFolder
+    blocks: list[Block]
+    finished: int
+    unfinished: list[str]
+    waiting: int  # Finished runs that are left out until their seed's other folds finish.
+
+
+def load(folder: StudyFolder) -> Results:
+    planned, begun = folder.planned_names(), folder.begun()
+    folder.check_comparable(begun)
+    finished = [run for run in begun if folder.is_finished(run)]
+    done = {run.name for run in finished}
+    unfinished = [n for n in dict.fromkeys([*planned, *(r.name for r in begun)]) if n not in done]
+    seeds = collections.defaultdict(list)
+    for run in finished:
+        seeds[run.dataset, run.model, run.arm, run.seed].append(run)
+    blocks: dict[tuple[str, str], dict[Arm, dict[int, Trained]]] = {}
+    waiting = 0
+    for (dataset, model, arm, seed), folds in seeds.items():
+        if len(folds) < folds[0].folds:
+            waiting += len(folds)
+            continue
+        trained = _joined(folder, sorted(folds, key=lambda run: run.fold or 0))
+        blocks.setdefault((dataset, model), {}).setdefault(arm, {})[seed] = trained
+    ordered = [Block(*key, _in_order(arms)) for key, arms in blocks.items()]
+    return Results(folder, ordered, len(finished), unfinished, waiting)
+
+
+def _in_order(arms: dict[Arm, dict[int, Trained]]) -> dict[Arm, dict[int, Trained]]:
+    order = sorted(arms, key=lambda arm: (arm.batch_size, arm != arm.baseline))
+    return {arm: dict(sorted(arms[arm].items())) for arm in order}
+
+
+def scores_path(folder: StudyFolder, run: Run) -> Path:
+    return folder.of(run) / runs.SCORES_NAME / report.FILE_NAMES[0]
+
+
+def _joined(folder: StudyFolder, folds: list[Run]) -> Trained:
+    numbers: dict[str, list[float]] = collections.defaultdict(list)
+    labels: dict[str, list[str]] = collections.defaultdict(list)
+    for run in folds:
+        path = scores_path(folder, run)
+        remedy = "Delete its folder, and run the study to score it again"
+        with runs.reading(path, remedy):
+            rows = runs.read_csv(path)
+            if len(rows) != (expected := len(run.test["speaker"])):
+                raise InputError(f"{path}: {len(rows)} rows for {expected} utterances. {remedy}.")
+            for name in ("snr_db", *(f"delta_{metric}" for metric in metrics.METRICS)):
+                numbers[name] += [float(row[name] or "nan") for row in rows]
+            labels["noise"] += [row["noise_folder"].removeprefix("'") for row in rows]
+            labels["file"] += [Path(row["wav_filename"]).name for row in rows]
+        for name, cells in (run.test | {"fold": [str(run.fold or "")] * len(rows)}).items():
+            labels[name] += cells
+    return Trained(
+        runs=folds,
+        histories=[folder.history(run) for run in folds],
+        gains={metric: np.array(numbers[f"delta_{metric}"]) for metric in metrics.METRICS},
+        snr_db=np.array(numbers["snr_db"]),
+        labels={name: np.array(cells) for name, cells in labels.items()},
+    )

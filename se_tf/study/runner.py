@@ -1,0 +1,177 @@
+"""Does a study's runs, each as `se_tf.train` in a process of its own.
+
+Any number of runners may share a folder. Each takes the next run that is neither finished nor
+locked, and the system frees the locks of one that is killed.
+"""
+
+import contextlib
+import dataclasses
+import logging
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import filelock
+import psutil
+
+from se_tf.study import cost
+from se_tf.study.runs import Run, StudyFolder
+from se_tf.util import atomic, progress, signals
+
+log = logging.getLogger(__name__)
+
+FLAGS_NAME, LOG_NAME = "study.flags", "log.txt"
+_POLL_SECONDS = 0.5
+
+
+@dataclasses.dataclass(frozen=True)
+class Planned:
+    run: Run
+    flagfile: str
+    work: cost.Work
+
+
+@dataclasses.dataclass(frozen=True)
+class Slot:
+    """A share of this machine."""
+
+    cores: list[int] | None
+    gpus: str | None
+
+    def start(self, module: str, flagfile: Path, output: int) -> "subprocess.Popen[bytes]":
+        environment = {name: value for name, value in os.environ.items() if name != "TF_CONFIG"}
+        if self.gpus is not None:
+            environment["CUDA_VISIBLE_DEVICES"] = self.gpus
+        process = subprocess.Popen(
+            [sys.executable, "-m", module, f"--flagfile={flagfile}", "--noshow_progressbar"],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            env=environment,
+        )
+        if self.cores:  # Long before TensorFlow counts them.
+            with contextlib.suppress(psutil.NoSuchProcess):
+                psutil.Process(process.pid).cpu_affinity(self.cores)
+        return process
+
+
+def slots(count: int) -> list[Slot]:
+    """Deals out the cores and the GPUs of CUDA_VISIBLE_DEVICES. Too few are shared."""
+
+    def share(items: Sequence, number: int) -> list:
+        return list(items[number % len(items) :: count]) if items else []
+
+    cores = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" and count > 1 else []
+    gpus = list(filter(None, os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")))
+    return [Slot(share(cores, n) or None, ",".join(share(gpus, n)) or None) for n in range(count)]
+
+
+def failure(output: str, status: int) -> str:
+    """The line of a process's output that says why it failed."""
+    lines = [line for line in output.splitlines() if line.strip()]
+    errors = [line.removeprefix("Error: ") for line in lines if line.startswith("Error: ")]
+    if status < 0:
+        return f"Killed by signal {-status}; if memory ran out, lower --study_parallel."
+    return (errors or lines[-1:] or [f"Exit status {status}."])[0]
+
+
+@dataclasses.dataclass
+class _Active:
+    planned: Planned
+    process: "subprocess.Popen[bytes]"
+    claim: filelock.BaseFileLock
+    started: float
+
+
+class Runner:
+    def __init__(self, folder: StudyFolder, plan: Sequence[Planned], parallel: int) -> None:
+        self._folder, self._plan, self._slots = folder, plan, slots(parallel)
+        self._queue = [planned for planned in plan if not folder.is_finished(planned.run)]
+        self._active: dict[int, _Active] = {}
+        self._awaited: set[str] = set()
+        self.failed: list[Run] = []
+
+    def run(self) -> None:
+        """Ends when each run is finished, has failed or is another runner's."""
+        total = sum(planned.work.steps for planned in self._queue)
+        first = total - self._steps_left()
+        with signals.StopRequests() as stop, progress.bar("Study", total, "step", first) as bar:
+            try:
+                while (self._queue or self._active) and not stop.received:
+                    self._fill_slots()
+                    time.sleep(_POLL_SECONDS)
+                    if not stop.received:
+                        self._collect()
+                    bar.update(total - self._steps_left() - bar.n)
+            finally:
+                for active in self._active.values():
+                    active.process.terminate()  # It saves first.
+                for active in self._active.values():
+                    active.process.wait()
+                    active.claim.release()
+        if stop.received:
+            raise signals.Interrupted("Stopped. Run the same command to resume.", stop.received)
+
+    def _steps_left(self) -> int:
+        active = [own.planned for own in self._active.values()]
+        done = sum(cost.steps_done(self._folder, planned.run) for planned in active)
+        return sum(planned.work.steps for planned in (*self._queue, *active)) - done
+
+    def _fill_slots(self) -> None:
+        for planned in list(self._queue):
+            if len(self._active) == len(self._slots):
+                return
+            path = self._folder.of(planned.run)
+            path.mkdir(parents=True, exist_ok=True)
+            if not (claim := _taken(path / "claim")):
+                log.info("%s: another process is doing it.", planned.run.name)
+            elif self._folder.is_finished(planned.run):
+                claim.release()
+            elif training := _taken(path / "lock"):
+                training.release()
+                self._start(planned, claim)
+            else:  # Its runner was killed, and it trains on.
+                claim.release()
+                if planned.run.name not in self._awaited:
+                    log.info("%s: an earlier process is still at it; waiting.", planned.run.name)
+                    self._awaited.add(planned.run.name)
+                continue
+            self._queue.remove(planned)
+
+    def _start(self, planned: Planned, claim: filelock.BaseFileLock) -> None:
+        path = self._folder.of(planned.run)
+        self._folder.write_run(planned.run)
+        atomic.write_text(path / FLAGS_NAME, planned.flagfile)
+        number = min(set(range(len(self._slots))) - set(self._active))
+        with open(path / LOG_NAME, "ab") as output:
+            process = self._slots[number].start("se_tf.train", path / FLAGS_NAME, output.fileno())
+        self._active[number] = _Active(planned, process, claim, time.monotonic())
+
+    def _collect(self) -> None:
+        for number, active in list(self._active.items()):
+            if (status := active.process.poll()) is None:
+                continue
+            run = active.planned.run
+            del self._active[number]
+            active.claim.release()
+            if self._folder.is_finished(run):
+                done = sum(self._folder.is_finished(planned.run) for planned in self._plan)
+                took = cost.duration(time.monotonic() - active.started)
+                log.info("Finished %s in %s (%d of %d).", run.name, took, done, len(self._plan))
+            else:
+                self.failed.append(run)
+                path = self._folder.of(run) / LOG_NAME
+                latest = path.read_text(errors="replace").rpartition("Train: ")[2]
+                log.error("%s: %s", path, failure(latest, status))
+
+
+def _taken(path: Path) -> filelock.BaseFileLock | None:
+    lock = filelock.FileLock(path)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        return None
+    return lock

@@ -1,0 +1,175 @@
+"""A study's folder: what each run is, where it lives, and which runs may be compared.
+
+`docs/studies.md` describes the format. It is JSON and CSV, so reading it runs no code from it.
+"""
+
+import contextlib
+import csv
+import dataclasses
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from se_tf.scoring import report
+from se_tf.util import atomic
+from se_tf.util.errors import InputError
+
+FORMAT_VERSION = 1
+BASELINE = "random"
+STUDY_NAME, RUN_NAME, SCORES_NAME = "study.json", "run.json", "scores"
+
+
+def folder_name(label: str) -> str:
+    return re.sub(r"[^\w+-]+", "_", label)[:80]
+
+
+@dataclasses.dataclass(frozen=True)
+class Arm:
+    sampler: str
+    batch_size: int
+    n_quantiles: int | None = None  # None if no feature is split into quantiles.
+
+    @property
+    def name(self) -> str:
+        quantiles = f"_J{self.n_quantiles}" if self.n_quantiles else ""
+        return f"{folder_name(self.sampler)}_B{self.batch_size}{quantiles}"
+
+    @property
+    def baseline(self) -> "Arm":
+        return Arm(BASELINE, self.batch_size)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Run:
+    dataset: str
+    model: str
+    arm: Arm
+    seed: int
+    fold: int | None  # From 1.
+    folds: int  # 1 without cross-validation.
+    position: int  # In the design; tables keep this order.
+    shared: dict[str, Any]  # The flags that all arms of this data set and model have in common.
+    own: dict[str, Any]  # The flags of the arm.
+    data: dict[str, str]  # Digests of the audio.
+    cells: str  # A digest of each training row's group.
+    boundaries: list[float]  # Between the first feature's quantiles, from the training rows.
+    # A list for the test utterances under each of speaker, group and stratum.
+    test: dict[str, list[str]]
+    features: dict[str, list[float | None]]  # Of the clean test utterances.
+
+    @property
+    def name(self) -> str:
+        """Its folder, below the study's `runs`."""
+        last = f"seed{self.seed}" + (f"_fold{self.fold:02d}" if self.fold else "")
+        return "/".join([folder_name(self.dataset), folder_name(self.model), self.arm.name, last])
+
+
+class StudyFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def of(self, run: Run) -> Path:
+        return self.path / "runs" / run.name
+
+    def is_finished(self, run: Run) -> bool:
+        """The summary is the last file that a run writes."""
+        return (self.of(run) / SCORES_NAME / report.FILE_NAMES[1]).exists()
+
+    def check_usable(self) -> None:
+        """A study writes fixed names, so it takes no folder in which those are someone else's."""
+        if self.path.is_file():
+            raise InputError(f"{self.path}: this is a file. --study_dir needs a folder.")
+        if (self.path / STUDY_NAME).exists():
+            self.planned_names()
+            return
+        ours = ("report.html", "tables", "figures", "folds", "listening")
+        if taken := [name for name in ours if (self.path / name).exists()]:
+            raise InputError(
+                f"{self.path}: holds {taken[0]} but no study. Use a new or empty --study_dir."
+            )
+
+    def write_design(self, runs: Sequence[Run]) -> None:
+        content = {"format_version": FORMAT_VERSION, "runs": [run.name for run in runs]}
+        atomic.write_json(self.path / STUDY_NAME, content)
+
+    def planned_names(self) -> list[str]:
+        if not (path := self.path / STUDY_NAME).is_file():
+            raise InputError(f"{self.path}: no study here. Name a folder that se_tf.study wrote.")
+        with reading(path):
+            return list(read_json(path)["runs"])
+
+    def write_run(self, run: Run) -> None:
+        content = {"format_version": FORMAT_VERSION, **dataclasses.asdict(run)}
+        atomic.write_text(self.of(run) / RUN_NAME, json.dumps(content, allow_nan=False) + "\n")
+
+    def begun(self) -> list[Run]:
+        """Every run that has trained or been scored, whichever command started it."""
+        runs = []
+        for path in sorted(self.path.glob(f"runs/*/*/*/*/{RUN_NAME}")):
+            with reading(path):
+                content = read_json(path)
+                run = Run(arm=Arm(**content.pop("arm")), **content)
+            if self.of(run) != path.parent:
+                raise InputError(
+                    f"{path.parent}: holds the run {run.name}. Move it back, or out of the study."
+                )
+            if self.is_finished(run) or (path.parent / "model.json").exists():
+                runs.append(run)
+        return sorted(runs, key=lambda run: run.position)
+
+    def history(self, run: Run) -> list[dict[str, float]]:
+        """A row for each epoch so far."""
+        if not (path := self.of(run) / "history.csv").exists():
+            return []
+        with reading(path):
+            return [{k: float(v) for k, v in row.items() if v} for row in read_csv(path)]
+
+    def check_comparable(self, begun: Iterable[Run], planned: Iterable[Run] = ()) -> None:
+        """Refuses runs that would differ in more than their names say."""
+        firsts: dict[tuple[object, ...], tuple[Run, dict[str, Any]]] = {}
+        for run in (*begun, *planned):
+            block = run.name.split("/")[:2]
+            for key, values in (
+                (("flags",), run.shared | {"--study_folds": run.folds}),
+                (("data", run.fold), run.data),
+                (("arm", run.arm.name), run.own),
+                (("run", run.name), {"the group of each utterance": run.cells}),
+            ):
+                first, known = firsts.setdefault((*block, *key), (run, values))
+                # A flag that is newer than a run is not compared.
+                names = known | values if key[0] == "data" else [n for n in known if n in values]
+                if changed := [name for name in names if known.get(name) != values.get(name)]:
+                    was, now = (side.get(changed[0], "absent") for side in (known, values))
+                    hint = " Folds depend on --study_group_by and --evaluation_seed too."
+                    raise InputError(
+                        f"{self.of(first)}: {changed[0]} was {was} in this run, and is {now} in "
+                        f"{'the plan' if run.name == first.name else run.name}. Undo that, or use "
+                        f"a new --study_dir.{hint * (key[0] == 'data' and run.folds > 1)}"
+                    )
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    content = json.loads(path.read_bytes())
+    if (version := content.pop("format_version")) > FORMAT_VERSION:
+        raise InputError(
+            f"{path}: format {version} is from a newer se_tf, and this one reads up to "
+            f"{FORMAT_VERSION}. Upgrade se_tf."
+        )
+    return content
+
+
+def read_csv(path: Path) -> list[dict[str, str]]:
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@contextlib.contextmanager
+def reading(path: Path, remedy: str = "Restore it") -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, IndexError, csv.Error):
+        raise InputError(f"{path}: damaged, or not written by se_tf. {remedy}.") from None
