@@ -1,41 +1,127 @@
 """Translates a NeMo NCSN++ model's configuration and weights into ours. It imports no NeMo."""
 
+import dataclasses
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from se_tf import models
+from se_tf.models.unet.bridge import MIN_TIME
 from se_tf.util.errors import InputError
 
 _LEVELS = 4
-_TRANSFORM = {"fft_length": (510, None), "hop_length": (128, None), "magnitude_power": (0.5, 1.0)}
-_TRANSFORM |= {"scale": (0.33, 1.0), "center": (True, True)}
-# Each setting that our networks have built in: its value here, and NeMo's default.
-_BUILT_IN: dict[str, tuple[Any, Any]] = {
-    "sample_rate": (16000, 16000),
-    "normalize_input": (True, False),
+_BINS = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class _Rule:
+    """The values of a setting with which our network computes what NeMo's does."""
+
+    wanted: str
+    accepts: Callable[[Any], bool]
+    default: Any = None  # NeMo's, for a setting that is left out.
+
+
+def _one_of(*ours: Any, default: Any = None) -> _Rule:
+    return _Rule(" or ".join(map(str, ours)), lambda value: value in ours, default)
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and math.isfinite(value)
+
+
+def _is_count(value: Any, least: int = 1) -> bool:
+    return type(value) is int and value >= least
+
+
+def _above(bound: int) -> _Rule:
+    return _Rule(f"a number above {bound}", lambda value: _is_number(value) and value > bound)
+
+
+def _count(default: int) -> _Rule:
+    return _Rule("a whole number above 0", _is_count, default)
+
+
+def _are_widths(value: Any) -> bool:
+    is_list = isinstance(value, list) and len(value) == _LEVELS + 1
+    return is_list and all(_is_count(width, 4) for width in value)
+
+
+# A guard against dividing by zero that is smaller than NeMo's own is lost in rounding.
+_GUARD = _Rule("at most 1e-08", lambda value: _is_number(value) and 0 <= value <= 1e-8, 1e-8)
+_ANY = _Rule("anything", lambda value: True)
+_TRANSFORM = {
+    "fft_length": _one_of(510),
+    "hop_length": _one_of(128),
+    "magnitude_power": _one_of(0.5, default=1.0),
+    "scale": _one_of(0.33, default=1.0),
+    "center": _one_of(True, default=True),
+}
+_SHARED = {
+    "sample_rate": _one_of(16000, default=16000),
+    "normalize_input": _one_of(True, default=False),
+    "eps": _GUARD,
     **{
-        f"{part}.{key}": pair for part in ("encoder", "decoder") for key, pair in _TRANSFORM.items()
+        f"{part}.{key}": rule for part in ("encoder", "decoder") for key, rule in _TRANSFORM.items()
     },
-    "estimator._target_": ("SpectrogramNoiseConditionalScoreNetworkPlusPlus", None),
-    "estimator.out_channels": (1, 1),
-    "estimator.nonlinearity": ("swish", "swish"),
-    "estimator.num_resolutions": (_LEVELS, _LEVELS),
-    "estimator.pad_time_to": (64, 16),
+    "encoder._target_": _one_of("AudioToSpectrogram"),
+    "decoder._target_": _one_of("SpectrogramToAudio"),
+    "estimator._target_": _one_of("SpectrogramNoiseConditionalScoreNetworkPlusPlus"),
+    "estimator.out_channels": _one_of(1, default=1),
+    "estimator.nonlinearity": _one_of("swish", "silu", default="swish"),
+    "estimator.num_resolutions": _one_of(_LEVELS, default=_LEVELS),
+    "estimator.channels": _Rule("five widths of 4 or more", _are_widths, [128, 128, 256, 256, 256]),
+    "estimator.num_res_blocks": _count(default=2),
+    # Padding changes the output, as it enters the statistics of every normalisation.
+    "estimator.pad_time_to": _one_of(64, default=2**_LEVELS),
+    "estimator.pad_dimension_to": _Rule(
+        f"0 or a divisor of {_BINS}",
+        lambda value: _is_count(value, 0) and _BINS % (value or 2**_LEVELS) == 0,
+        2**_LEVELS,
+    ),
 }
-_BUILT_INTO: dict[str, dict[str, tuple[Any, Any]]] = {
-    "cr": {"estimator.in_channels": (1, 1), "estimator.conditioned_on_time": (False, False)},
+_RULES = {
+    "cr": {
+        **_SHARED,
+        "estimator.in_channels": _one_of(1, default=1),
+        "estimator.conditioned_on_time": _one_of(False, default=False),
+    },
     "sb": {
-        "estimator.in_channels": (2, 1),
-        "estimator.conditioned_on_time": (True, False),
-        "estimator_output": ("data_prediction", None),
-        "noise_schedule._target_": ("SBNoiseScheduleVE", None),
-        "noise_schedule.time_max": (1.0, 1.0),
-        "sampler.estimator_time": ("previous", "previous"),
+        **_SHARED,
+        "estimator.in_channels": _one_of(2, default=1),
+        "estimator.conditioned_on_time": _one_of(True, default=False),
+        "estimator_output": _one_of("data_prediction"),
+        "noise_schedule._target_": _one_of("SBNoiseScheduleVE"),
+        "noise_schedule.k": _above(1),
+        "noise_schedule.c": _above(0),
+        "noise_schedule.eps": _GUARD,
+        "noise_schedule.num_steps": _ANY,  # The sampler has a count of its own.
+        "sampler._target_": _one_of("SBSampler"),
+        "sampler.estimator_output": _ANY,  # The model's replaces it.
+        "sampler.estimator_time": _one_of("previous", default="previous"),
+        "sampler.process": _one_of("sde", "ode", default="sde"),
+        "sampler.num_steps": _count(default=50),
+        "sampler.time_min": _one_of(MIN_TIME, default=0.0),
+        "sampler.time_max": _one_of(1.0, default=1.0),
+        "sampler.eps": _GUARD,
     },
 }
+# Where NeMo looks for a setting that is left out, before it takes the default.
+_INHERITED = {f"sampler.{key}": f"noise_schedule.{key}" for key in ("time_min", "time_max")}
+# These take no settings but the above, so any other is from a NeMo that computes something else.
+# The estimator's others only affect training, or are dropped unread.
+_CLOSED = ("encoder", "decoder", "noise_schedule", "sampler")
+_OPTIONS = {
+    "sb_k": "noise_schedule.k",
+    "sb_c": "noise_schedule.c",
+    "sb_sampler": "sampler.process",
+    "sb_steps": "sampler.num_steps",
+}
+SECTIONS = tuple(dict.fromkeys(path.partition(".")[0] for path in _RULES["sb"]))
+
 _BLOCK_PARTS = {
     "input_block.0": "norm1",
     "middle_conv": "conv1",
@@ -52,38 +138,71 @@ _SINGLE_LAYERS = {
 }
 
 
-def _setting(config: Mapping[str, Any], path: str, default: Any = None) -> Any:
+def _given(config: Mapping[str, Any], path: str) -> Any:
     value: Any = config
     for key in path.split("."):
         value = value.get(key) if isinstance(value, Mapping) else None
-    if value is None:
-        return default
-    return value.rpartition(".")[2] if path.endswith("_target_") else value
+    return str(value).rpartition(".")[2] if value and path.endswith("_target_") else _parsed(value)
+
+
+def _parsed(value: Any) -> Any:
+    """YAML 1.1 takes 1e-4 for text, as it has no decimal point. A whole number becomes an int."""
+    if isinstance(value, list | tuple):
+        return [_parsed(item) for item in value]
+    if not isinstance(value, str | float):
+        return value
+    try:
+        number = float(value)
+    except ValueError:
+        return value
+    return int(number) if number.is_integer() else number
+
+
+def _setting(config: Mapping[str, Any], path: str, rule: _Rule) -> tuple[Any, str]:
+    """Returns the value that NeMo would use, and words that say where it comes from."""
+    for source in (path, _INHERITED.get(path, path)):
+        if (value := _given(config, source)) is not None:
+            return value, f"{source} is {value!r}"
+    default = "missing" if rule.default is None else f"{rule.default!r} by default"
+    return rule.default, f"{path} is {default}"
+
+
+def _differences(config: Mapping[str, Any], rules: Mapping[str, _Rule]) -> Iterator[str]:
+    for path, rule in rules.items():
+        value, origin = _setting(config, path, rule)
+        if not rule.accepts(value):
+            yield f"{origin}, not {rule.wanted}"
+    known = {*rules, *_INHERITED.values()}
+    for part in _CLOSED:
+        for key in config[part] if isinstance(config.get(part), Mapping) else ():
+            # Keys such as `_convert_` are Hydra's.
+            if f"{part}.{key}" not in known and not str(key).startswith("_"):
+                yield f"{part}.{key} is unknown here"
 
 
 def spec_of(config: Mapping[str, Any]) -> models.ModelSpec:
     """Refuses any setting with which our network would not compute what NeMo's does."""
     name = "sb" if "noise_schedule" in config else "cr"
-    differences = [
-        f"{path} is {_setting(config, path, default)}, not {ours}"
-        for path, (ours, default) in {**_BUILT_IN, **_BUILT_INTO[name]}.items()
-        if _setting(config, path, default) != ours
-    ]
-    if differences:
-        raise InputError(
-            f"{'; '.join(differences)}. Only predictive and Schrödinger-bridge NCSN++ models with "
-            "the paper's front end can be imported."
+    if differences := list(_differences(config, _RULES[name])):
+        remedy = (
+            "Only predictive and Schrödinger-bridge NCSN++ models with the paper's front end can "
+            "be imported."
         )
+        if all(re.match(r"sampler\.|noise_schedule\.time_min", text) for text in differences):
+            remedy = (
+                "Our sampler would give another output than NeMo's. To accept that, give a "
+                "corrected copy of the YAML as --config."
+            )
+        raise InputError(f"{'; '.join(differences)}. {remedy}")
+    values = {path: _setting(config, path, rule)[0] for path, rule in _RULES[name].items()}
     shape = {
-        "widths": list(_setting(config, "estimator.channels", (128, 128, 256, 256, 256))),
-        "blocks": _setting(config, "estimator.num_res_blocks", 2),
+        "widths": list(values["estimator.channels"]),
+        "blocks": values["estimator.num_res_blocks"],
     }
     recipe = models.recipe(name)
     size = next((size for size, known in recipe.sizes.items() if known == shape), "imported")
     spec = models.ModelSpec(name, size, shape | recipe.options)
-    sources = {"sb_k": "noise_schedule.k", "sb_c": "noise_schedule.c"}
-    sources |= {"sb_sampler": "sampler.process", "sb_steps": "sampler.num_steps"}
-    return spec.updated({k: _setting(config, v, recipe.options.get(k)) for k, v in sources.items()})
+    return spec.updated({option: values.get(path) for option, path in _OPTIONS.items()})
 
 
 def weights_of(state: Mapping[str, np.ndarray], spec: models.ModelSpec) -> dict[str, np.ndarray]:
