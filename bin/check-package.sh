@@ -30,7 +30,9 @@ for kind in "${@:-wheel}"; do
   se-tf evaluate --checkpoint_dir=run --report_dir=report --log_level=3
   se-tf export --checkpoint_dir=run --output_dir=exported
   se-tf enhance --checkpoint_dir=exported --input "$root/data/pair.wav" --output tuned.wav
-  test -s clean.wav -a -s tuned.wav -a -s report/summary.json
+  se-tf normalize-noise --from_dir "$root/data/noise/dev" --to_dir noise
+  se-tf import-corpus --pattern '{kind}/*.wav' --from_dir noise --to_dir lists
+  test -s clean.wav -a -s tuned.wav -a -s report/summary.json -a -s lists/all.csv
   "${pip[@]}" uninstall --yes se_tf
   echo "The $kind works on $(python --version)."
 done

@@ -14,25 +14,41 @@ COMMANDS = {
     "study": "compare stratified with random batches",
     "rank": "rank features to stratify by",
     "listen": "make or analyse a blind listening test",
+    "import-corpus": "make CSVs from a folder tree of audio",
+    "normalize-noise": "split, normalise and trim recordings of noise",
+    "import-nemo": "convert a checkpoint of NVIDIA NeMo",
 }
+# The names of the scripts in `bin/` work too.
+_UNLISTED = {"normalize-noise-audio": "normalize-noise", "import-nemo-checkpoint": "import-nemo"}
+_HELP = ("--help", "-h", "help")
 
 
 def run(name: str) -> None:
-    runpy.run_module(f"se_tf.cli.commands.{name}", run_name="__main__", alter_sys=True)
+    module = f"se_tf.cli.commands.{name.replace('-', '_')}"
+    runpy.run_module(module, run_name="__main__", alter_sys=True)
+
+
+def _command_named(word: str) -> str:
+    name = word.replace("_", "-")
+    name = _UNLISTED.get(name, name)
+    if name not in COMMANDS:
+        sys.exit(f"Error: {word!r} is no command. Begin with one of: {', '.join(COMMANDS)}.")
+    return name
 
 
 def main() -> None:
-    name = sys.argv[1] if sys.argv[1:] else "--help"
-    if name in ("--version", "-V"):
+    word, *rest = sys.argv[1:] or ["--help"]
+    if word in _HELP and rest:
+        word, rest = rest[0], ["--help"]
+    if word in ("--version", "-V"):
         print(f"se-tf {se_tf.__version__}")
-    elif name in ("--help", "-h", "help"):
-        lines = [f"  {command:10}{purpose}" for command, purpose in COMMANDS.items()]
-        print("se-tf COMMAND [FLAGS]", "", *lines, "", "Try se-tf enhance --help.", sep="\n")
-    elif name in COMMANDS:
-        del sys.argv[1]
-        run(name)
+    elif word in _HELP:
+        width = max(map(len, COMMANDS)) + 2
+        lines = [f"  {command:{width}}{purpose}" for command, purpose in COMMANDS.items()]
+        print("se-tf COMMAND [FLAGS]", "", *lines, "", "Try se-tf help enhance.", sep="\n")
     else:
-        sys.exit(f"Error: {name!r} is no command. Begin with one of: {', '.join(COMMANDS)}.")
+        sys.argv[1:] = rest
+        run(_command_named(word))
 
 
 if __name__ == "__main__":

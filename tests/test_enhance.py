@@ -196,10 +196,24 @@ def test_a_bad_pipe_gets_one_line(content, flag, message):
 
 
 def test_the_se_tf_command_lists_every_command():
-    listed = helpers.run("-m", "se_tf").check().out
-    package = helpers.ROOT / "se_tf/cli/commands"
-    commands = [path.stem for path in package.glob("*.py") if "command.run(" in path.read_text()]
-    commands.remove("probe")
-    assert len(commands) == 8 and all(f"\n  {name} " in listed for name in commands)
-    assert helpers.run("-m", "se_tf", "--version").check().out == f"se-tf {se_tf.__version__}\n"
-    assert "no command" in helpers.run("-m", "se_tf", "denoise").refusal()
+    def se_tf_says(*words):
+        return helpers.run("-m", "se_tf", *words).check().out
+
+    listed = se_tf_says()
+    modules = {path.stem for path in (helpers.ROOT / "se_tf/cli/commands").glob("[!_]*.py")}
+    names = {line.split()[0] for line in listed.splitlines() if line.startswith("  ")}
+    assert names == {module.replace("_", "-") for module in modules - {"probe"}}
+    assert se_tf_says("help") == se_tf_says("help", "--help") == listed
+    assert se_tf_says("help", "enhance") == se_tf_says("enhance", "--help") != listed
+    for name, script in (
+        ("import-corpus", "import_corpus"),
+        ("normalize-noise", "normalize_noise_audio"),
+        ("import-nemo", "import_nemo_checkpoint"),
+    ):
+        text = se_tf_says("help", name)
+        assert text.startswith(f"usage: se-tf {name} ") and "bin/" not in text
+        assert all(se_tf_says(other, "-h") == text for other in {script, name.replace("-", "_")})
+        assert helpers.run(f"bin/{script}.py", "--help").check().out == text
+    assert se_tf_says("--version") == f"se-tf {se_tf.__version__}\n"
+    for words in (["denoise"], ["help", "denoise"]):
+        assert "'denoise' is no command" in helpers.run("-m", "se_tf", *words).refusal()
