@@ -17,7 +17,7 @@ from se_tf.cli import command
 from se_tf.corpus import listing
 from se_tf.corpus.importers import importing
 from se_tf.corpus.importers.importing import Files, Tree
-from se_tf.corpus.importers.presets import PRESETS, Layout
+from se_tf.corpus.importers.presets import PRESETS, CorpusLayout
 from se_tf.util import progress
 from se_tf.util.errors import InputError
 
@@ -65,7 +65,7 @@ def summary(sets: dict[str, Files], tree: Tree, folder: Path) -> Iterator[str]:
         )
 
 
-def flags(sets: dict[str, Files], tree: Tree, layout: Layout, folder: Path) -> Iterator[str]:
+def flags(sets: dict[str, Files], tree: Tree, layout: CorpusLayout, folder: Path) -> Iterator[str]:
     is_noise = all("kind" in labels and "speaker" not in labels for labels in tree.files.values())
     flag = "--audio_aug_mix_noise_{}_dirs_or_files" if is_noise else "--{}_files"
     for name in sets:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from se_tf import audio
 from se_tf.corpus import listing, tables
-from se_tf.corpus.importers.presets import Layout, Lookup
+from se_tf.corpus.importers.presets import CorpusLayout, Lookup
 from se_tf.util import atomic, progress
 from se_tf.util.errors import InputError
 
@@ -42,10 +42,10 @@ class Tree:
     texts: list[Path] = dataclasses.field(default_factory=list)
 
 
-def layout_of(templates: Sequence[str], root: Path) -> Layout:
+def layout_of(templates: Sequence[str], root: Path) -> CorpusLayout:
     """The layout that templates such as `{split}/{speaker}/*.wav` describe, from `root` down."""
     start = "^" + re.escape(_composed(root).rstrip("/") + "/")
-    return Layout(tuple(start + _expression(text) + "$" for text in templates), templates[0])
+    return CorpusLayout(tuple(start + _expression(text) + "$" for text in templates), templates[0])
 
 
 def _expression(template: str) -> str:
@@ -73,7 +73,7 @@ def search(expression: str, path: Path) -> re.Match[str] | None:
     return re.search(expression, _composed(path), re.IGNORECASE)
 
 
-def scan(root: Path, layout: Layout, skip_bad_files: bool = False) -> Tree:
+def scan(root: Path, layout: CorpusLayout, skip_bad_files: bool = False) -> Tree:
     """Labels each audio file below `root`, or says why it is left out."""
     if not root.is_dir():
         raise InputError(f"{root}: no such folder. Check --from_dir.")
@@ -160,7 +160,7 @@ def _respell(rows: Iterable[Labels], renamed: Mapping[str, Mapping[str, str]]) -
 
 
 def divide(
-    files: Files, layout: Layout, fractions: Mapping[str, float], seed: int
+    files: Files, layout: CorpusLayout, fractions: Mapping[str, float], seed: int
 ) -> dict[str, Files]:
     """Sorts files into the corpus's own sets, then moves `fractions` of train to the others."""
     wanted = {name: part for name, part in {**layout.fractions, **fractions}.items() if part}

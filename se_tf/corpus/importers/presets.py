@@ -15,7 +15,7 @@ class Lookup:
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class CorpusLayout:
     """Where a corpus keeps what. Regular expressions search whole paths, in any letter case."""
 
     # Named groups become columns. `_id` does not: of the files that share it, one is listed.
@@ -33,7 +33,7 @@ class Layout:
 _NOISY_TRAIN, _NOISY_TEST = r"/noisy_trainset_28spk_wav[^/]*/", r"/noisy_testset_wav[^/]*/"
 
 PRESETS = {
-    "wsj0": Layout(
+    "wsj0": CorpusLayout(
         patterns=(
             r"(?<!/wsj1)/(?P<split>si_tr_s|si_dt_05|si_et_05)/(?:[^/]+/)?"
             r"(?P<_id>(?P<speaker>[a-z\d]{3})[a-z\d]{5})(?:[._]wv1)?\.(?!wv2)\w+$",
@@ -45,7 +45,7 @@ PRESETS = {
             Lookup("sex", "speaker", r"spkrinfo\.txt$", r"(?P<key>\w{3})\s+(?P<value>[MF])\b"),
         ),
     ),
-    "crowd": Layout(
+    "crowd": CorpusLayout(
         patterns=(
             r"/(?P<_id>(?P<speaker>(?P<group>ar|cl|co|pe|pr|ve)(?P<sex>[fm])_\d+)_\d+)\.\w+$",
         ),
@@ -56,7 +56,7 @@ PRESETS = {
         ),
         fractions={"dev": 0.1, "test": 0.1},
     ),
-    "pcgita": Layout(
+    "pcgita": CorpusLayout(
         patterns=(
             r"/(?P<task>sentences|read[ _]text|monologue)2?/(?:[^/]+/)?"
             r"(?:sin[ _]normalizar|non-normalized)/(?:hc|pd)/"
@@ -78,13 +78,13 @@ PRESETS = {
             ),
         ),
     ),
-    "chime": Layout(
+    "chime": CorpusLayout(
         patterns=(r"/(?P<_id>(?P<recording>BGD_\d+_\d+_(?P<kind>BUS|CAF|PED|STR)))\.CH\d\.\w+$",),
         example="backgrounds/BGD_150203_010_CAF.CH1.wav",
         reasons={"not background noise": r"/(isolated|embedded)[^/]*/"},
         fractions={"dev": 0.1, "test": 0.1},
     ),
-    "librispeech": Layout(
+    "librispeech": CorpusLayout(
         patterns=(
             r"/(?P<subset>(?P<split>train|dev|test)-(?P<group>clean|other)(?:-\d+)?)/"
             r"(?P<speaker>\d+)/\d+/(?P<_id>\d+-\d+-\d+)\.\w+$",
@@ -95,7 +95,7 @@ PRESETS = {
             Lookup("sex", "speaker", r"/SPEAKERS\.TXT$", r"(?P<key>\d+) *\| *(?P<value>[MF])\b"),
         ),
     ),
-    "voicebank": Layout(
+    "voicebank": CorpusLayout(
         patterns=(
             r"/clean_(?P<split>train|test)set(?:_28spk)?_wav[^/]*/"
             r"(?P<_id>(?P<speaker>p\d+)_\d+)\.\w+$",
