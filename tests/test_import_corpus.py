@@ -63,6 +63,22 @@ def test_placeholders_become_columns_in_any_letter_case(corpus):
     assert f"--test_files={corpus.out}/test.csv\n" in result.out
 
 
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ("Strauß", "STRAUSS"),
+        ("Jos\u00e9", "JOSE\u0301"),
+        ("Ana Maria", "ana  maria", " Ana\u00a0Maria "),
+        ("\u0390", "\u03aa\u0301"),  # The capital has no composed form.
+    ],
+)
+def test_one_speaker_in_several_spellings_stays_in_one_set(corpus, spellings):
+    corpus.add(*(f"{n}/{name}/a.wav" for n, name in enumerate((*spellings, "Jose"))))
+    corpus.run("--pattern=*/{speaker}/*", "--dev_fraction=0.5").check()
+    sets = sorted([row[1] for row in corpus.rows(name, "speaker")] for name in ("train", "dev"))
+    assert sets == sorted([["Jose"], [spellings[0]] * len(spellings)])
+
+
 def test_wildcards_repeated_names_and_several_patterns(corpus):
     corpus.add("a/b/s1/s1-1.wav", "s2/s2-1.wav", "s2/s9-1.wav", "s2/s2-10.wav", "take_s3.wav")
     corpus.run("--pattern=**/{speaker}/{speaker}-?.wav", "--pattern=*_{speaker}.wav").check()
@@ -194,10 +210,10 @@ def test_librispeech(corpus):
     assert corpus.values("dev", *columns) == {("116", "other", "M", "dev-other", "")}
 
 
-def test_voicebank_prints_flags_that_load_its_pairs(corpus):
-    names = [f"trainset_28spk_wav/p{n}_001.wav" for n in (226, 227, 287)] + [
-        "testset_wav/p232_001.wav"
-    ]
+@pytest.mark.parametrize("train", ["trainset_28spk_wav", "trainset_wav", "trainset_wav_16k"])
+def test_voicebank_prints_flags_that_load_its_pairs(corpus, train):
+    names = [f"{train}/p{n}_001.wav" for n in (226, 227, 287)] + ["testset_wav/p232_001.wav"]
+    corpus.add(*(f"{side}_trainset_56spk_wav/p234_001.wav" for side in ("clean", "noisy")))
     corpus.add(*(f"clean_{name}" for name in names))
     corpus.add("testset_txt/p232_001.txt", content="Please call Stella.\n")
     assert "No noisy test files" in corpus.run("--preset=voicebank").check().err
@@ -207,6 +223,8 @@ def test_voicebank_prints_flags_that_load_its_pairs(corpus):
     assert corpus.values("train", "speaker") == {("p227",)}
     assert corpus.values("test", "transcript") == {("Please call Stella.",)}
     assert flags["--test_noisy_dir"] == str(corpus.tree / "noisy_testset_wav")
+    assert flags["--train_noisy_dir"] == str(corpus.tree / f"noisy_{train}")
+    assert corpus.skipped() == {"noisy side of a pair": 4, "the 56-speaker set": 2}
     dev = load_split("dev", speech=flags["--dev_files"], noisy=flags["--dev_noisy_dir"])
     assert [entry.path.stem for entry in dev.noisy.entries] == ["p226_001", "p287_001"]
 

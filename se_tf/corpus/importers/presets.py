@@ -30,7 +30,8 @@ class CorpusLayout:
     noisy: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Each set's noisy side.
 
 
-_NOISY_TRAIN, _NOISY_TEST = r"/noisy_trainset_28spk_wav[^/]*/", r"/noisy_testset_wav[^/]*/"
+# VoiceBank's 2016 release has one training set, whose folders do not say `_28spk`.
+_NOISY_TRAIN, _NOISY_TEST = r"/noisy_trainset(?:_28spk)?_wav[^/]*/", r"/noisy_testset_wav[^/]*/"
 
 PRESETS = {
     "wsj0": CorpusLayout(
@@ -101,7 +102,10 @@ PRESETS = {
             r"(?P<_id>(?P<speaker>p\d+)_\d+)\.\w+$",
         ),
         example="clean_trainset_28spk_wav/p226_001.wav",
-        reasons={"noisy side of a pair": f"{_NOISY_TRAIN}|{_NOISY_TEST}"},
+        reasons={
+            "noisy side of a pair": f"{_NOISY_TRAIN}|{_NOISY_TEST}",
+            "the 56-speaker set": r"/(clean|noisy)_trainset_56spk_wav[^/]*/",
+        },
         lookups=(Lookup("transcript", "_id", r"_txt/p\d+_\d+\.txt$", r"(?P<value>.+)"),),
         dev_speakers=("p226", "p287"),
         noisy={"train": _NOISY_TRAIN, "dev": _NOISY_TRAIN, "test": _NOISY_TEST},
