@@ -5,12 +5,13 @@ import re
 # Exact names, not patterns: a mistyped flag must stay an error.
 _BY_PREFIX = {
     "": """alphabet_config_path augment automatic_mixed_precision beam_width bytes_output_mode
-        cache_for_epochs cudnn_checkpoint drop_source_layers force_initialize_learning_rate
-        inter_op_parallelism_threads intra_op_parallelism_threads layer_norm load_cudnn
-        log_placement metrics_files n_hidden n_steps n_trials one_shot_infer read_buffer relu_clip
-        remove_export report_count reverse_dev reverse_test reverse_train
-        review_audio_gla_iterations scorer scorer_path test_output_file train_cudnn
-        use_allow_growth use_cudnn_rnn utf8""",
+        cache_for_epochs cudnn_checkpoint dev_cached_features_path drop_source_layers
+        force_initialize_learning_rate inter_op_parallelism_threads intra_op_parallelism_threads
+        layer_norm lm load_cudnn log_placement metrics_files n_hidden n_steps n_trials
+        one_shot_infer read_buffer relu_clip remove_export report_count reverse_dev reverse_test
+        reverse_train review_audio_gla_iterations scorer scorer_path test_cached_features_path
+        test_output_file train_cached_features_path train_cudnn trie use_allow_growth
+        use_cudnn_rnn use_seq_length utf8""",
     "augmentation_": """freq_and_time_masking pitch_and_tempo_scaling sparse_warp
         spec_dropout_keeprate speed_up_std""",
     "augmentation_freq_and_time_masking_": """freq_mask_range number_freq_masks number_time_masks
