@@ -1,4 +1,4 @@
-"""The optimiser step: Adam, the average, accumulation, XLA and mixed precision."""
+"""The optimiser step: Adam, Muon, the average, accumulation, XLA and mixed precision."""
 
 import functools
 
@@ -22,8 +22,8 @@ BATCH = {
 }
 
 
-def stepper(name="light", clip=0.0, crop_samples=1000, **device_settings):
-    optimizer = settings.OptimizerSettings(clip_gradient_norm=clip)
+def stepper(name="light", optimizer=None, crop_samples=1000, **device_settings):
+    optimizer = settings.OptimizerSettings(**optimizer or {})
     on = settings.DeviceSettings(**{"xla": False} | device_settings)
     return Stepper(
         models.spec(name, "tiny"), optimizer, on, Devices(cluster.Place()), 4, crop_samples, 0
@@ -31,7 +31,8 @@ def stepper(name="light", clip=0.0, crop_samples=1000, **device_settings):
 
 
 def test_steps_equal_adam_clipping_and_averaging_written_out():
-    step, reference = stepper(clip=0.05), models.build(models.spec("light", "tiny"))
+    step = stepper(optimizer={"clip_gradient_norm": 0.05})
+    reference = models.build(models.spec("light", "tiny"))
     weights = [weight.numpy().astype(np.float64) for weight in reference.trainable_weights]
     average, m, v = list(weights), [0] * len(weights), [0] * len(weights)
     for n in (1, 2, 3):
@@ -52,6 +53,55 @@ def test_steps_equal_adam_clipping_and_averaging_written_out():
     for model, expected in ((step.model, weights), (step.average, average)):
         for weight, array in zip(model.trainable_weights, expected, strict=True):
             np.testing.assert_allclose(weight.numpy(), array, atol=2e-5)
+
+
+def muon_direction(matrix):
+    """Newton-Schulz as what it amounts to: a quintic, five times over, on the singular values."""
+    left, values, right = np.linalg.svd(matrix / np.linalg.norm(matrix), full_matrices=False)
+    for _ in range(5):
+        values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
+    return 0.2 * np.sqrt(max(matrix.shape)) * (left * values) @ right
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "muon"])
+def test_steps_equal_decoupled_decay_and_muon_written_out(optimizer):
+    rate, weight_decay, epsilon = 1e-2, 3.0, 1e-5
+    step = stepper(
+        optimizer={"optimizer": optimizer, "weight_decay": weight_decay, "epsilon": epsilon}
+    )
+    weights, random = step.model.trainable_weights, np.random.default_rng(0)
+    for weight in weights:  # Biases start at zero, where a decay would not show.
+        weight.assign_add(random.normal(0, 0.05, weight.shape).astype(np.float32))
+    m, v = [0] * len(weights), [0] * len(weights)
+    for n in (1, 2, 3):
+        batch = BATCH | {name: tf.roll(BATCH[name], 300 * n, 1) for name in ("noisy", "clean")}
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(step.model.example_losses(*(batch[name] for name in INPUTS)))
+        gradients = [g.numpy().astype(np.float64) for g in tape.gradient(loss, weights)]
+        before = [weight.numpy() for weight in weights]
+        step(batch, rate, 0.9, 1.0)
+        for i, (weight, gradient) in enumerate(zip(weights, gradients, strict=True)):
+            is_matrix = gradient.ndim == 2 and "kernel" in weight.name
+            if is_matrix and optimizer == "muon":
+                m[i] = 0.95 * m[i] + gradient
+                direction = muon_direction(gradient + 0.95 * m[i])  # Nesterov's look ahead.
+            else:
+                m[i], v[i] = 0.9 * m[i] + 0.1 * gradient, 0.999 * v[i] + 0.001 * gradient**2
+                direction = np.sqrt(1 - 0.999**n) / (1 - 0.9**n) * m[i] / (np.sqrt(v[i]) + epsilon)
+            kept = 1 - rate * weight_decay if "kernel" in weight.name else 1
+            expected = kept * before[i] - rate * direction
+            np.testing.assert_allclose(weight.numpy(), expected, atol=1e-5, err_msg=weight.path)
+
+
+def test_the_rate_halves_in_each_half_life_down_to_a_twentieth():
+    def rate(step, half_life=100, **progress):
+        given = settings.OptimizerSettings(learning_rate=2.0, learning_rate_half_life=half_life)
+        return state.Progress(step=step, **progress).learning_rate(given)
+
+    found = [rate(step) for step in (0, 50, 100, 400, 433, 10**7)]
+    assert found == pytest.approx([2, 2**0.5, 1, 0.125, 0.1, 0.1])
+    assert rate(10**7, half_life=0) == 2
+    assert rate(10**7, plateau_scale=0.1) == pytest.approx(0.01)
 
 
 def test_the_average_without_warm_up():
@@ -84,10 +134,19 @@ def test_ways_to_compute_a_step_agree(name, other, tolerance):
         assert not np.array_equal(np.append(*found), np.append(*expected))
 
 
-def test_a_step_that_xla_compiles_for_a_cpu_has_no_fft_to_hang_in():
-    for xla in (False, True):
-        traced = stepper(xla=xla)._gradients.get_concrete_function([BATCH[n] for n in INPUTS], 1.0)
-        assert any("FFT" in op.type for op in traced.graph.get_operations()) != xla
+def test_weights_after_xla_steps_equal_those_without_xla():
+    """Muon's matrices, Adam's vectors, the decay, the clipping and the average, all at once."""
+    optimizer = {"optimizer": "muon", "weight_decay": 2.0, "clip_gradient_norm": 0.05}
+    plain, compiled = (stepper(optimizer=optimizer, xla=xla) for xla in (False, True))
+    before = plain.arrays()
+    for step in (plain, compiled):
+        for rate in (1e-3, 2e-3, 3e-3):
+            step(BATCH, rate, 0.9, 1.0)
+    expected, found = plain.arrays(), compiled.arrays()
+    assert compiled.xla and found["adam/step"] == 3
+    for name, array in expected.items():
+        moved = np.linalg.norm(array - before[name])
+        assert np.linalg.norm(found[name] - array) <= 0.01 * moved, name
 
 
 def test_a_non_finite_gradient_moves_nothing():
