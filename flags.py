@@ -10,24 +10,38 @@ In a script:
 """
 
 import sys
+from collections.abc import Sequence
 
-from se_tf.cli import command
-from se_tf.cli.arguments import parse
+from absl.flags import FLAGS
+
+from se_tf.cli import command, flags
+from se_tf.cli.arguments import Given, read
 from se_tf.cli.config import Config
-from se_tf.cli.flags import FLAGS, GROUPS, PATH_LISTS
+from se_tf.cli.usage import Usage
 from se_tf.corpus import listing
 
 __all__ = ["FLAGS", "parse"]
 
+USAGE = Usage(__doc__, [], flags.GROUPS)
 
-def main() -> None:
+flags.define(FLAGS)
+
+
+def parse(arguments: Sequence[str]) -> list[str]:
+    """Parses the arguments after the program's name. Returns warnings, for the caller to log."""
+    return read(arguments, values=FLAGS).warnings
+
+
+def main(given: Given) -> None:
     if not sys.argv[1:]:
-        return print(command.help_text(__doc__, list(GROUPS)))
-    config = Config()
+        return print(USAGE.help(is_full=True))
+    config = Config(given)
     config.resolve_model()
-    print(config.as_flagfile(*GROUPS), end="")
-    listing.list_audio(",".join(config[name] for name in sorted(PATH_LISTS) if config[name]))
+    config.metrics()
+    print(config.as_flagfile(*flags.GROUPS), end="")
+    lists = (config[name] for name, flag in flags.table().items() if flag.kind == "paths")
+    listing.list_audio(",".join(filter(None, lists)))
 
 
 if __name__ == "__main__":
-    command.run(main, __doc__, list(GROUPS))
+    command.run(main, USAGE)

@@ -19,6 +19,7 @@ setup(
     python_requires=">=3.11",
     install_requires=[
         "absl-py>=2.0",
+        "cloudpickle>=3.0",
         "filelock>=3.12",
         "jinja2>=3.1",
         "keras>=3.12",

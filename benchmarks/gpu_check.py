@@ -44,7 +44,7 @@ def golden_error(name: str, size: str) -> float:
     model: Any = models.build(models.spec(name, size))
     model.assign(signals.golden_weights({n: w.shape for n, w in model.named_weights().items()}))
     noisy, clean = (ops.array(x[None, :5120], "float32") for x in (signals.NOISY, signals.CLEAN))
-    y, x = (front_end.to_spectrogram(front_end.normalised(s, noisy)) for s in (noisy, clean))
+    y, x = (model.front_end.to_spectrogram(front_end.normalised(s, noisy)) for s in (noisy, clean))
     length, half = ops.array([5120], "int32"), ops.array([0.5], "float32")
     if name == "cr":
         output, loss = model.network(y), model.example_losses(noisy, clean, length, None)

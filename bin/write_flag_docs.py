@@ -3,13 +3,15 @@
 
 from pathlib import Path
 
-from se_tf.cli.flags import ALIASES, FLAGS, GROUPS
+from se_tf.cli import flags, usage
+from se_tf.cli.aliases import ALIASES
 
 PATH = Path(__file__).resolve().parent.parent / "docs/flags.md"
 INTRODUCTION = """\
 # Flags
 
-One flagfile serves every command. `python flags.py` lists the flags, and
+One flagfile serves every command but the three that import files. `se-tf COMMAND --help` lists the
+flags that one command uses. In a clone, `python flags.py` lists them all, and
 `python flags.py --flagfile F` checks a flagfile and prints what it resolves to.
 
 - Later flags win, so the command line can override a flagfile. `--name=` empties a flag.
@@ -25,13 +27,11 @@ One flagfile serves every command. `python flags.py` lists the flags, and
 
 def page() -> str:
     lines = [INTRODUCTION]
-    for group, names in GROUPS.items():
+    for group in flags.GROUPS:
         lines += [f"## {group}\n", "| flag | default | meaning |", "|---|---|---|"]
-        for name in names:
-            flag = FLAGS[name]
+        for flag in (flag for flag in flags.table().values() if flag.group == group):
             default = "" if flag.default is None else str(flag.default).lower()
-            meaning = (flag.help or "").replace("|", ", ").replace("<", "").replace(">:", ".")
-            lines.append(f"| `--{name}` | {default} | {meaning} |")
+            lines.append(f"| `--{flag.name}` | {default} | {usage.meaning(flag)} |")
         lines.append("")
     lines += [
         "## Other names\n",

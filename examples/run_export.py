@@ -39,7 +39,9 @@ def main(model: Path, source: Path, target: Path) -> None:
     hop, delay = about["hop_samples"], about["delay_samples"]
     noisy, rate_hz = soundfile.read(source, dtype="float32")
     if noisy.ndim != 1 or rate_hz != about["sample_rate_hz"] or target.exists():
-        sys.exit("Give one channel at 16 kHz, and a new name for the output.")
+        sys.exit(
+            f"Give one channel at {about['sample_rate_hz']} Hz, and a new name for the output."
+        )
     step, state = load(model), np.zeros((1, about["state_size"]), np.float32)
     hops = np.pad(noisy, (0, delay + -len(noisy) % hop)).reshape(-1, 1, hop)
     for samples in hops:

@@ -1,30 +1,58 @@
 """Speech enhancement with online noise mixing and feature-stratified batches.
 
-The names in `__all__` are the whole Python interface; `docs/library.md` describes them. Importing
-this package imports neither TensorFlow nor Keras: each name is loaded when it is first used.
+The names in `__all__` are the whole Python interface; `docs/library.md` and `docs/plugins.md`
+describe them. Importing this package imports neither TensorFlow nor Keras: each name is loaded
+when it is first used.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from se_tf.corpus.features.registry import register_feature
     from se_tf.inference.enhancer import Enhancer
     from se_tf.inference.stream import Stream
+    from se_tf.models.base import Model
+    from se_tf.models.plugin import register_model
     from se_tf.pipeline.mixed_batches import MixedBatches
+    from se_tf.pipeline.mixing.effects.base import Effect, register_effect
+    from se_tf.pipeline.mixing.settings import MixSettings
     from se_tf.pipeline.sampling.sampler import StratifiedSampler
-    from se_tf.settings import MixSettings
+    from se_tf.scoring.metrics.base import register_metric
     from se_tf.util.errors import InputError
+    from se_tf.util.setting import Setting
 
-__version__ = "0.1.0"
-__all__ = ["Enhancer", "InputError", "MixSettings", "MixedBatches", "StratifiedSampler", "Stream"]
+__version__ = "0.2.0"
+__all__ = [
+    "Effect",
+    "Enhancer",
+    "InputError",
+    "MixSettings",
+    "MixedBatches",
+    "Model",
+    "Setting",
+    "StratifiedSampler",
+    "Stream",
+    "register_effect",
+    "register_feature",
+    "register_metric",
+    "register_model",
+]
 
 _MODULES = {
+    "Effect": "pipeline.mixing.effects.base",
     "Enhancer": "inference.enhancer",
     "InputError": "util.errors",
-    "MixSettings": "settings",
+    "MixSettings": "pipeline.mixing.settings",
     "MixedBatches": "pipeline.mixed_batches",
+    "Model": "models.base",
+    "Setting": "util.setting",
     "StratifiedSampler": "pipeline.sampling.sampler",
     "Stream": "inference.stream",
+    "register_effect": "pipeline.mixing.effects.base",
+    "register_feature": "corpus.features.registry",
+    "register_metric": "scoring.metrics.base",
+    "register_model": "models.plugin",
 }
 
 

@@ -1,4 +1,4 @@
-"""The `se-tf` command: `se-tf enhance ...` is `python -m se_tf.enhance ...`."""
+"""The `se-tf` command: its first word chooses a module of `cli.commands`."""
 
 import runpy
 import sys

@@ -1,4 +1,5 @@
 import os
+import sys
 import tempfile
 
 import pytest
@@ -30,6 +31,30 @@ def plain_kernels():
 
     with kernels.using(Doubling()):
         yield
+
+
+@pytest.fixture
+def forget_plugins():
+    """Undoes what plug-ins have registered, after the test and whenever the test calls this."""
+    from se_tf.corpus.features import FEATURES
+    from se_tf.models.registry import MODELS
+    from se_tf.pipeline.mixing.effects import EFFECTS
+    from se_tf.scoring.metrics import METRICS
+    from se_tf.util import plugins
+
+    tables = [own for r in (FEATURES, MODELS, EFFECTS, METRICS) for own in (r._items, r._files)]
+    before, path = [(table, dict(table)) for table in (*tables, plugins._loaded)], list(sys.path)
+
+    def forget():
+        for module in plugins.loaded():
+            sys.modules.pop(module, None)
+        for table, content in before:
+            table.clear()
+            table.update(content)
+        sys.path[:] = path
+
+    yield forget
+    forget()
 
 
 @pytest.fixture(scope="session")

@@ -11,11 +11,13 @@ from unittest import mock
 import numpy as np
 import soundfile
 
-from se_tf import audio, settings
+from se_tf import audio
 from se_tf.cli import command
-from se_tf.cli.flags import FLAGS, GROUPS
 from se_tf.corpus import splits
+from se_tf.corpus.settings import LoadSettings, Sources
+from se_tf.pipeline.mixing.settings import MixSettings
 from se_tf.pipeline.sampling import strata
+from se_tf.pipeline.sampling.settings import BatchSettings
 from se_tf.util import progress
 
 ROOT = Path(__file__).parent.parent
@@ -78,26 +80,25 @@ def make_small_corpus(folder):
 
 
 def load_split(name="train", load=None, **sources):
-    found = splits.load({name: settings.Sources(**sources)}, load or settings.LoadSettings())
+    found = splits.load({name: Sources(**sources)}, load or LoadSettings())
     return found.splits[name]
 
 
 def training_batches(split, batch_size=8, stratify_by="score", crop_seconds=0.0, seed=1, **mix):
     from se_tf.pipeline.batches import Batches
 
-    request = settings.BatchSettings(batch_size=batch_size, stratify_by=stratify_by)
-    size, groups = strata.arrange(split.speech, request)
-    return Batches.for_training(
-        split, settings.MixSettings(**mix), groups, size, crop_seconds, seed
+    request = BatchSettings(
+        batch_size=batch_size, stratify_by=stratify_by, crop_seconds=crop_seconds, seed=seed
     )
+    size, groups = strata.arrange(split.speech, request)
+    return Batches.for_training(split, MixSettings(**mix), groups, size, request)
 
 
 def mixes(batches, epoch=0):
     """Each example's record, with its `clean` and `noisy` samples less the padding."""
-    from se_tf.pipeline.mixing import records
 
     return [
-        records.describe(batches.split, example)
+        example["record"]
         | {side: example[side][: example["length"]] for side in ("clean", "noisy")}
         for example in batches.examples(epoch)
     ]
@@ -120,14 +121,8 @@ class Result:
         return errors[0]
 
 
-def reset_flags():
-    for name in (name for group in GROUPS.values() for name in group):
-        FLAGS[name].unparse()
-
-
 def run_here(capsys, module, *arguments):
     """Runs a command in this process, which has TensorFlow loaded already."""
-    reset_flags()
     capsys.readouterr()
     with mock.patch.object(sys, "argv", [module, *map(str, arguments)]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* found in sys.modules")

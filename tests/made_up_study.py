@@ -57,7 +57,7 @@ def _write(folder, run, gains, snr_db):
     scores.mkdir(exist_ok=True)
     rows = [
         {"wav_filename": f"u{n}.wav", "snr_db": snr_db[n], "noise_folder": f"kind{n % 2}"}
-        | {f"delta_{metric}": gains[n] for metric in metrics.METRICS}
+        | {f"delta_{metric.name}": gains[n] for metric in metrics.DEFAULT}
         for n in range(UTTERANCES)
     ]
     helpers.write_csv(scores / "scores.csv", rows)

@@ -24,12 +24,13 @@ FLAGS = """--train_files=tests/fixtures/audio/train.csv --dev_files=tests/fixtur
     --noshow_progressbar""".split()
 
 
-def store(model):
+def store(model, rate_hz):
     import se_tf
 
-    folder = FOLDER / f"format{checkpoints.FORMAT_VERSION}" / model
+    folder = FOLDER / f"format{checkpoints.version_for(rate_hz)}" / model
     folder.mkdir(parents=True)
-    train = ["-m", "se_tf.train", *FLAGS, f"--model={model}", "--checkpoint_dir"]
+    train = ["-m", "se_tf.train", *FLAGS, f"--model={model}"]
+    train += [f"--model_rate_hz={rate_hz}", "--checkpoint_dir"]
     helpers.run(*train, folder, f"--max_steps={STORED_STEPS}").check()
     shutil.rmtree(folder / "summaries")
     later = shutil.copytree(folder, folder.with_name("later"))
@@ -48,5 +49,4 @@ def store(model):
 
 if __name__ == "__main__":
     runtime.start()
-    for name in ("light", "cr", "sb"):
-        store(name)
+    store("light", 8000)

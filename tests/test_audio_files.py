@@ -7,8 +7,9 @@ import pytest
 import soundfile
 
 import se_tf
-from se_tf import audio, settings
+from se_tf import audio
 from se_tf.corpus import listing, splits
+from se_tf.corpus.settings import LoadSettings, Sources
 from tests.helpers import NOISE, level_db, read_csv, run_here, write
 
 
@@ -48,6 +49,15 @@ def test_every_format_gives_the_same_samples(
 def test_channels_are_averaged(tmp_path):
     path = write(tmp_path / "a.wav", np.stack([0 * sweep(), sweep()], 1))
     np.testing.assert_allclose(audio.read_mono(path), sweep() / 2, atol=1e-7)
+
+
+@pytest.mark.parametrize("gains", [(1, -1), (1, -0.9), (0, 1, -1), (1, 1, -1, -1)])
+@pytest.mark.parametrize("name, subtype", [("a.wav", "PCM_16"), ("a.mp3", None)])
+def test_channels_in_opposite_phase_do_not_cancel(tmp_path, gains, name, subtype):
+    gains = gains if subtype else (1, -1)
+    path = write(tmp_path / name, np.outer(sweep(44100), gains), 44100, subtype)
+    expected = sweep() * np.mean(np.abs(gains))
+    assert level_db(audio.read_mono(path) - expected) < level_db(expected) - 25
 
 
 def wav_bytes(data=b"\0\x40" * 800, rate=16000, channels=1, size=None, first=b""):
@@ -137,21 +147,25 @@ def faulty(tmp_path):
 
 
 def test_one_pass_reports_every_bad_file_with_its_row(faulty):
-    sources = settings.Sources(speech=faulty / "list.csv", noise=faulty / "text.wav")
+    sources = Sources(speech=faulty / "list.csv", noise=faulty / "text.wav")
     with pytest.raises(se_tf.InputError) as error:
-        splits.load({"train": sources}, settings.LoadSettings())
+        splits.load({"train": sources}, LoadSettings())
     *lines, noise, count = str(error.value).splitlines()
     for number, (line, (name, cause)) in enumerate(zip(lines, CAUSES.items(), strict=True), 2):
         assert f"list.csv, line {number}: {faulty / name}: " in line and cause in line
-    assert "not audio" in noise and count.startswith("10 bad files") and "--skip_bad_files" in count
+    assert (
+        "not audio" in noise
+        and count.startswith("10 bad files")
+        and "pass skip_bad_files=True" in count
+    )
 
 
 def test_a_row_without_a_file_name_is_one_more_bad_file(faulty):
     (faulty / "list.csv").write_text("wav_filename,transcript\ngone.wav,a\n,b\ngood.wav,c\n")
-    sources = {"train": settings.Sources(speech=faulty / "list.csv")}
+    sources = {"train": Sources(speech=faulty / "list.csv")}
     with pytest.raises(se_tf.InputError, match=r"gone.*\n.*line 3: .*empty wav_filename"):
-        splits.load(sources, settings.LoadSettings())
-    assert len(splits.load(sources, settings.LoadSettings(skip_bad_files=True)).skipped) == 2
+        splits.load(sources, LoadSettings())
+    assert len(splits.load(sources, LoadSettings(skip_bad_files=True)).skipped) == 2
 
 
 def test_skipped_files_are_counted_and_listed(faulty, capsys):

@@ -10,7 +10,9 @@ import scipy.signal
 import soundfile
 
 import se_tf
-from se_tf import settings
+from se_tf.corpus import splits
+from se_tf.corpus.settings import LoadSettings, Sources
+from se_tf.pipeline.mixing.settings import NOISE_DRAWS, degrades
 from tests.helpers import (
     hiss,
     level_db,
@@ -70,7 +72,7 @@ def test_talkers_have_their_own_cap(party):
         assert peak_db(mix["noisy"] - mix["clean"]) == pytest.approx(-40, abs=0.01)
 
 
-@pytest.mark.parametrize("draw_by", settings.NOISE_DRAWS)
+@pytest.mark.parametrize("draw_by", NOISE_DRAWS)
 def test_a_talker_is_never_the_targets_speaker(small, tmp_path, draw_by):
     speaker = {row["wav_filename"][7:]: row["speaker"] for row in read_csv(small / "train.csv")}
     copies = shutil.copytree(
@@ -168,25 +170,23 @@ def speech_and_noise_window(mix):
 
 
 def test_filters_equal_scipys(plain):
-    batches = training_batches(plain, filter_probability=0.5)
-    _, plan = batches.plan(0)
-    filters = zip(plan["speech"]["filter"], plan["sources"]["noise"]["filter"][:, 0], strict=True)
-    assert 8 < plan["speech"]["filter"].any(axis=1).sum() < 24
-    for mix, coefficients in zip(mixes(batches), filters, strict=True):
-        speech, window = speech_and_noise_window(mix)
+    found = mixes(training_batches(plain, filter_probability=0.5))
+    assert 8 < sum(mix["filtered"] for mix in found) < 24
+    for mix in found:
         outputs = (mix["clean"], mix["noisy"] - mix["clean"])
-        for signal, (b1, b2, a1, a2), output in zip(
-            (speech, window), coefficients, outputs, strict=True
+        for kind, signal, output in zip(
+            ("speech", "noise"), speech_and_noise_window(mix), outputs, strict=True
         ):
+            b1, b2, a1, a2 = (float(x[3:]) for x in (mix[f"{kind}_filter"] or "xx=0 " * 4).split())
             expected = scipy.signal.lfilter([1, b1, b2], [1, a1, a2], signal)
             np.testing.assert_allclose(output, expected * output.std() / expected.std(), atol=1e-5)
 
 
 def test_speech_and_noise_share_a_band_that_equals_scipys(plain):
-    batches = training_batches(plain, bandpass_probability=0.5)
-    bands = batches.plan(0)[1]["speech"]["band_hz"]
+    found = mixes(training_batches(plain, bandpass_probability=0.5))
+    bands = np.array([[mix[f"bandpass_{end}_hz"] or 0 for end in ("low", "high")] for mix in found])
     assert 8 < bands.any(axis=1).sum() < 24 and 0 < bands.all(axis=1).sum() < 16
-    for mix, (low, high) in zip(mixes(batches), bands, strict=True):
+    for mix, (low, high) in zip(found, bands, strict=True):
         speech, window = speech_and_noise_window(mix)
         taps = [1.0]
         if high:
@@ -225,8 +225,57 @@ def test_ready_made_pairs_are_cropped_together_and_stratified(small, tmp_path):
         {"n_noises": (0, 1.5)},
         {"clip_probability": math.nan},
         {"draw_by": "x"},
+        {"draw_by": None},
+        {"snr_db": None},
+        {"snr_db": ("0", "5")},
+        {"n_talkers": None},
+        {"clip_db": None},
+        {"clip_db": (-1, 3)},
+        {"audio_gain_db": 3},
+        {"first_epoch": -3},
+        {"first_epoch": 0.5},
+        {"reverb_probability": "0.5"},
+        {"limit_noise_peak_dbfs": None},
+        {"limit_noise_peak_dbfs": math.nan},
+        {"plugin_settings": {"hum_probability": 1}},
+        {"plugin_settings": {"clip_probability": 1}},
     ],
 )
 def test_mix_settings_check_themselves(bad):
     with pytest.raises(se_tf.InputError, match=next(iter(bad))):
         se_tf.MixSettings(**bad)
+
+
+@pytest.mark.parametrize("other", ["s01", " S01", "S01"])
+def test_a_speaker_is_one_person_in_any_spelling(tmp_path, caplog, other):
+    rows = [
+        {"wav_filename": write(tmp_path / f"{n}.wav", hiss(n, 2000)), "speaker": speaker}
+        for n, speaker in enumerate(["S01", other, "s02"])
+    ]
+    train, talkers = (
+        write_csv(tmp_path / "a.csv", rows[:1]),
+        write_csv(tmp_path / "b.csv", rows[1:]),
+    )
+    batches = training_batches(load_split(speech=[train] * 8, talkers=talkers), 8, "none")
+    assert {mix["talker_filename"] for mix in mixes(batches)} == {str(tmp_path / "2.wav")}
+    splits.load({"train": Sources(speech=train), "dev": Sources(speech=talkers)}, LoadSettings())
+    assert "dev set shares 1 speaker(s)" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("roles", "mix", "expected"),
+    [
+        ((), {}, False),
+        ((), {"clip_probability": 0.5}, True),
+        ((), {"filter_probability": 0.5}, False),
+        (("noise",), {}, True),
+        (("noise",), {"n_noises": (0, 0)}, False),
+        (("impulse_responses",), {}, True),
+        (("impulse_responses",), {"reverb_probability": 0}, False),
+    ],
+)
+def test_a_set_is_degraded_if_and_only_if_its_mixes_are(small, roles, mix, expected):
+    split = load_split(speech=small / "train.csv", **dict.fromkeys(roles, small / "noise/dev"))
+    found = mixes(training_batches(split, crop_seconds=0.5, **mix))
+    assert any(not np.array_equal(own["noisy"], own["clean"]) for own in found) == expected
+    assert degrades(se_tf.MixSettings(**mix), "train", split) == expected

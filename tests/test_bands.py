@@ -6,9 +6,11 @@ import scipy.stats
 import tensorflow as tf
 
 from se_tf import audio, models
-from se_tf.models import spectra
-from se_tf.models.light import causal, losses
-from se_tf.scoring import metrics
+from se_tf.inference import cpu_kernels
+from se_tf.models import kernels, spectra
+from se_tf.models.light import losses
+from se_tf.scoring.metrics.pesq import pesq
+from se_tf.scoring.metrics.si_sdr import si_sdr_db
 from se_tf.training import muon
 from tests import helpers
 from tests.helpers import hiss
@@ -22,11 +24,12 @@ def model():
 
 
 def test_training_computes_what_streaming_does(model):
-    spectrum = causal.frames_as_streamed(hiss(0, (3, 2000)))
-    trained, streamed = (
-        model.filtered(spectrum, model.initial_state(3)[2:], resumable=resumable)[0]
-        for resumable in (False, True)
-    )
+    spectrum = model.frames_as_streamed(hiss(0, (3, 2000)))
+    with kernels.using(cpu_kernels.AroundOneDnn()):
+        trained, streamed = (
+            model.filtered(spectrum, model.initial_state(3)[2:], resumable=resumable)[0]
+            for resumable in (False, True)
+        )
     np.testing.assert_allclose(trained, streamed, atol=1e-5)
 
 
@@ -38,21 +41,21 @@ def test_the_loss_skips_padding_other_examples_and_the_level(model):
     assert float(together[0]) == pytest.approx(float(alone[0]), rel=1e-3)
 
 
-def test_the_disturbance_ranks_degradations_as_pesq_does():
+def test_the_disturbance_ranks_degradations_as_pesq_does(model):
     clean = CLEAN / CLEAN.std()
     noises = [x / x.std() for x in (NOISE, hiss(0, len(clean)))]
     mixes = np.float32([clean + 10 ** (-snr / 20) * x for snr in (15, 25, 35, 45) for x in noises])
     window = spectra.hann(512) / 192**0.5
-    estimate, target = (causal.frames_as_streamed(x, window) for x in (mixes, clean[None]))
+    estimate, target = (model.frames_as_streamed(x, window) for x in (mixes, clean[None]))
     found = losses.disturbance(estimate, target, tf.constant([250]))
-    assert scipy.stats.spearmanr(found, [metrics.pesq(clean, x) for x in mixes])[0] < -0.9
+    assert scipy.stats.spearmanr(found, [pesq(clean, x, 16000) for x in mixes])[0] < -0.9
     assert float(losses.disturbance(target, target, tf.constant([250]))[0]) < 0.02
 
 
 def test_the_losses_si_sdr_is_the_metric_below_its_ceiling():
     clean, noisy = hiss(0, 9000, 1), 0.7 * hiss(0, 9000, 1) + hiss(1, 9000, 0.3)
     found = losses.si_sdr_db(noisy[None], clean[None], tf.constant([9000]))
-    assert float(found[0]) == pytest.approx(metrics.si_sdr_db(clean, noisy), abs=0.1)
+    assert float(found[0]) == pytest.approx(si_sdr_db(clean, noisy), abs=0.1)
 
 
 @pytest.mark.parametrize("shape", [(8, 30), (30, 8)])

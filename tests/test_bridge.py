@@ -4,13 +4,13 @@ import tensorflow as tf
 from keras import ops
 
 from se_tf.models.unet import front_end, sb
-from se_tf.models.unet.bridge import Schedule
+from se_tf.models.unet.bridge import NoiseSchedule
 from tests.signals import NETWORK_GOLDENS, summary
 from tests.test_models import LENGTH, S, Y, golden_model
 
 pytestmark = pytest.mark.usefixtures("plain_kernels")
 
-SCHEDULE = Schedule(2.6, 0.4)
+SCHEDULE = NoiseSchedule(2.6, 0.4)
 
 
 @pytest.mark.parametrize("xp", [np, ops])
@@ -29,7 +29,9 @@ def test_golden_schedule(xp, time, share, sigma, deviation, other_deviation):
     assert [found, np.sqrt(found * SCHEDULE.final_variance)] == pytest.approx(
         [share, sigma], rel=1e-5
     )
-    deviations = [float(Schedule(2.6, c).deviation(xp.array(time), xp)) for c in (0.4, 0.936401)]
+    deviations = [
+        float(NoiseSchedule(2.6, c).deviation(xp.array(time), xp)) for c in (0.4, 0.936401)
+    ]
     # At t = 1, float32 is left with the root of a rounding error.
     margin = 1e-3 if time == 1 and xp is ops else 1e-7
     assert deviations == pytest.approx([deviation, other_deviation], rel=1e-5, abs=margin)
@@ -61,7 +63,9 @@ def test_golden_samplers(sampler, noise, expected):
 
 def test_golden_network_and_loss():
     model, half = golden_model("sb"), tf.constant([0.5])
-    y, x = (front_end.to_spectrogram(front_end.normalised(signal, Y)) for signal in (Y, S))
+    y, x = (
+        front_end.FrontEnd().to_spectrogram(front_end.normalised(signal, Y)) for signal in (Y, S)
+    )
     found = summary(model.estimate((13 * x + 5 * y) / 18, y, half))
     loss = float(model.losses_at(Y, S, LENGTH, half, tf.zeros_like(y))[0])
     np.testing.assert_allclose([*found, loss], NETWORK_GOLDENS["sb", 1], rtol=1e-4, atol=1e-4)

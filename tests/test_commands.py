@@ -10,6 +10,7 @@ import soundfile
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from se_tf import audio
+from se_tf.corpus.settings import LoadSettings, Sources
 from se_tf.models.checkpoints import CheckpointFolder
 from tests import helpers
 from tests.helpers import NOISE, QUICK, level_db, read_csv, run_here, write
@@ -218,7 +219,11 @@ def test_enhance_replaces_files_in_a_folder_only_when_told(trained, tmp_path, ca
     assert soundfile.info(tmp_path / "v1.2/a.wav").frames == 1000
 
 
-def test_early_stopping_counts_epochs_without_gain(small, tmp_path, capsys):
+CLIPPING_ALONE = [NOISE + "dev_dirs_or_files=", "--audio_aug_clip_probability=1"]
+
+
+@pytest.mark.parametrize("degradation", [[], CLIPPING_ALONE])
+def test_early_stopping_counts_epochs_without_gain(small, tmp_path, capsys, degradation):
     flags = [
         "--flagfile",
         small / "data.flags",
@@ -226,6 +231,7 @@ def test_early_stopping_counts_epochs_without_gain(small, tmp_path, capsys):
         "--checkpoint_dir",
         tmp_path,
         *QUICK,
+        *degradation,
     ]
     plateau = [
         "--es_min_delta=100",
@@ -234,7 +240,7 @@ def test_early_stopping_counts_epochs_without_gain(small, tmp_path, capsys):
         "--plateau_epochs=2",
     ]
     result = run_here(capsys, "train", *flags, *plateau, "--learning_rate_half_life=0").check()
-    assert "Stopped early" in result.err
+    assert "Stopped early" in result.err and "has no noise" not in result.err
     rates = [float(row["learning_rate"]) for row in read_csv(tmp_path / "history.csv")]
     assert rates == pytest.approx([2e-3, 2e-3, 2e-3, 2e-4])
 
@@ -242,11 +248,11 @@ def test_early_stopping_counts_epochs_without_gain(small, tmp_path, capsys):
 def test_sharing_noise_or_speakers_with_train_is_warned_of(small, tmp_path, capsys, caplog):
     copy = shutil.copytree(small / "noise/train/kind0", tmp_path / "copy")
     sources = {
-        "train": helpers.settings.Sources(speech=small / "train.csv", noise=small / "noise/train"),
-        "dev": helpers.settings.Sources(speech=helpers.DATA / "train.csv", noise=copy, limit=1),
-        "test": helpers.settings.Sources(speech=small / "test.csv", noise=small / "noise/test"),
+        "train": Sources(speech=small / "train.csv", noise=small / "noise/train"),
+        "dev": Sources(speech=helpers.DATA / "train.csv", noise=copy, limit=1),
+        "test": Sources(speech=small / "test.csv", noise=small / "noise/test"),
     }
-    helpers.splits.load(sources, helpers.settings.LoadSettings())
+    helpers.splits.load(sources, LoadSettings())
     warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
     assert len(warnings) == 2
     assert "dev set shares 3 noise file(s)" in warnings[0] and "1 speaker(s)" in warnings[1]

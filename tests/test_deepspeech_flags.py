@@ -3,11 +3,10 @@
 import pytest
 
 import se_tf
-from se_tf.cli import arguments, deepspeech
-from se_tf.cli.flags import FLAGS
-from tests import helpers
+from se_tf.cli import arguments, deepspeech, flags
+from se_tf.cli.aliases import ALIASES
 
-# By the release that brought them, less `--load`, which has a test of its own.
+# By the release that brought them, except for `--load`, which has a test of its own.
 NEW_FLAGS = {
     "0.5": """alphabet_config_path audio_sample_rate beam_width beta1 beta2 checkpoint_dir
         checkpoint_secs dev_batch_size dev_cached_features_path dev_files dropout_rate
@@ -43,31 +42,24 @@ NEW_FLAGS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def fresh_flags():
-    helpers.reset_flags()
-    yield
-    helpers.reset_flags()
-
-
 @pytest.mark.parametrize("release", NEW_FLAGS)
 def test_each_flag_is_either_ours_or_ignored(release):
     for name in NEW_FLAGS[release].split():
         _, ignored = deepspeech.without_ignored([f"--{name}=1"])
-        assert (name in FLAGS) != (name in ignored), name
+        assert (name in {*flags.table(), *ALIASES}) != (name in ignored), name
 
 
 def test_the_language_model_is_ignored_with_its_values():
-    [warning] = arguments.parse("--lm lm.binary --trie=trie --nouse_seq_length --epochs 3".split())
-    assert warning.endswith(": --lm --trie --nouse_seq_length.") and FLAGS.epochs == 3
+    parsed = arguments.read("--lm lm.binary --trie=trie --nouse_seq_length --epochs 3".split())
+    [warning] = parsed.warnings
+    assert warning.endswith(": --lm --trie --nouse_seq_length.") and parsed.given == {"epochs": 3}
 
 
 @pytest.mark.parametrize("choice", ["auto", "best", "last", "init"])
 def test_load_is_load_train(choice):
-    assert arguments.parse(["--load", choice]) == []
-    assert FLAGS.load_train == choice
+    assert arguments.read(["--load", choice]) == arguments.Parsed({"load_train": choice}, [], [])
 
 
 def test_a_mistyped_flag_stays_an_error():
     with pytest.raises(se_tf.InputError, match="triee"):
-        arguments.parse(["--triee=trie"])
+        arguments.read(["--triee=trie"])

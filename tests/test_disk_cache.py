@@ -8,7 +8,8 @@ import psutil
 import pytest
 
 import se_tf
-from se_tf import audio, settings
+from se_tf import audio
+from se_tf.corpus.settings import LoadSettings
 from se_tf.corpus.stores import measure, store
 from tests import helpers, kills
 from tests.helpers import hiss, load_split, mixes, training_batches, write
@@ -18,12 +19,13 @@ import sys, pathlib
 from se_tf.corpus.stores import disk_cache, measure
 measure._GROUP_FILES = 2
 paths = sorted(pathlib.Path(sys.argv[1]).rglob("*.wav"))
-assert len(disk_cache.load(pathlib.Path(sys.argv[2]), paths, {}, "noise").facts) == len(paths)
+store = disk_cache.load(pathlib.Path(sys.argv[2]), paths, 16000, {}, "noise")
+assert len(store.measurements) == len(paths)
 """
 
 
 def cached(folder):
-    return settings.LoadSettings(speech_cache=folder, noise_cache=folder)
+    return LoadSettings(speech_cache=folder, noise_cache=folder)
 
 
 def assert_holds_its_files(recordings):
@@ -61,7 +63,9 @@ def test_the_cache_follows_its_inputs(tmp_path, monkeypatch):
     paths = [write(tmp_path / f"in/{n}.wav", hiss(n, 3000)) for n in range(4)]
     first = load_split(load=cached(tmp_path / "cache"), speech=tmp_path / "in").speech
     before, decoded, real = first.store.samples.copy(), [], measure.measure
-    monkeypatch.setattr(measure, "measure", lambda path: decoded.append(path.name) or real(path))
+    monkeypatch.setattr(
+        measure, "measure", lambda path, rate_hz: decoded.append(path.name) or real(path, rate_hz)
+    )
     paths[0].unlink()
     status = paths[1].stat()
     write(paths[1], hiss(9, 3000))
@@ -117,9 +121,7 @@ def test_an_hour_long_noise_is_used_throughout_and_not_held_in_memory(small, tmp
 def test_a_corpus_too_large_for_memory_is_told_so_before_decoding(small, monkeypatch):
     monkeypatch.setattr(store, "available_memory_bytes", lambda: 10**6)
     monkeypatch.setattr(measure, "measure", None)
-    with pytest.raises(
-        se_tf.InputError, match=r"Keep it on disk with .*--audio_aug_mix_noise_cache=DIR"
-    ):
+    with pytest.raises(se_tf.InputError, match=r"Keep it on disk with cache_dir"):
         load_split(speech=small / "dev.csv", noise=small / "noise/train")
 
 

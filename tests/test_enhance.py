@@ -63,7 +63,7 @@ def test_a_tree_of_every_format_keeps_its_form(tmp_path, capsys):
 
 
 def test_a_file_in_blocks_equals_the_array(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(audio, "_BLOCK_SAMPLES", 5000)
+    monkeypatch.setattr(audio.reading, "_BLOCK_SAMPLES", 5000)
     monkeypatch.setattr(files, "_IN_MEMORY_BYTES", 9000)
     noisy = np.stack([NOISY, NOISY[::-1]], axis=1)
     flags = "--input", write(tmp_path / "a.wav", noisy, 44100), "--output", tmp_path / "b.wav"
@@ -202,7 +202,7 @@ def test_the_se_tf_command_lists_every_command():
     listed = se_tf_says()
     modules = {path.stem for path in (helpers.ROOT / "se_tf/cli/commands").glob("[!_]*.py")}
     names = {line.split()[0] for line in listed.splitlines() if line.startswith("  ")}
-    assert names == {module.replace("_", "-") for module in modules - {"probe"}}
+    assert names == {module.replace("_", "-") for module in modules - {"time_steps"}}
     assert se_tf_says("help") == se_tf_says("help", "--help") == listed
     assert se_tf_says("help", "enhance") == se_tf_says("enhance", "--help") != listed
     for name, script in (

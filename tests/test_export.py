@@ -39,7 +39,7 @@ runpy.run_path(sys.argv.pop(1), run_name="__main__")
 """
 
 
-@pytest.fixture(scope="module", params=["shipped", "light", "cr", "sb"])
+@pytest.fixture(scope="module", params=["shipped", "light", "cr", "sb", "../format2/light"])
 def exported(request, tmp_path_factory):
     """The export's folder, and what Keras makes of `NOISY`."""
     path = checkpoints.SHIPPED if request.param == "shipped" else STORED / request.param
@@ -48,7 +48,7 @@ def exported(request, tmp_path_factory):
     result = helpers.run("-m", "se_tf.export", *named, f"--output_dir={target}").check()
     assert all(line.startswith("Writing ") for line in result.err.splitlines())
     model = keras_network.restore(folder, folder.read_spec(), folder.read_weights()[0])
-    return target, se_tf.Enhancer(keras_network.KerasNetwork(model)).enhance(NOISY)
+    return target, se_tf.Enhancer(keras_network.KerasNetwork(model)).enhance(NOISY, model.rate_hz)
 
 
 def test_exports_equal_keras_in_their_own_runtimes(exported, tmp_path):
@@ -60,10 +60,13 @@ def test_exports_equal_keras_in_their_own_runtimes(exported, tmp_path):
     if "hop_samples" not in about:
         assert sorted(path.name for path in folder.iterdir()) == ["export.json", "saved_model"]
         return
+    rate_hz = about["sample_rate_hz"]
     delay = about["delay_samples"]
     np.testing.assert_allclose(found["stream"][delay:], expected[:-delay], atol=1e-5)
-    np.testing.assert_allclose(se_tf.Enhancer.load(folder).enhance(NOISY), expected, atol=1e-5)
-    source = write(tmp_path / "a.wav", NOISY)
+    np.testing.assert_allclose(
+        se_tf.Enhancer.load(folder).enhance(NOISY, rate_hz), expected, atol=1e-5
+    )
+    source = write(tmp_path / "a.wav", NOISY, rate_hz)
     for name in "model.onnx", "model.tflite":
         target = tmp_path / f"{name}.wav"
         helpers.run(
@@ -89,7 +92,7 @@ def test_a_damaged_or_newer_export_is_refused(tmp_path):
     import onnx
 
     model = onnx.load(checkpoints.SHIPPED / "model.onnx")
-    next(item for item in model.metadata_props if item.key == "format_version").value = "2"
+    next(item for item in model.metadata_props if item.key == "format_version").value = "99"
     for content, message in (model.SerializeToString(), "Upgrade"), (b"text", "damaged"):
         (tmp_path / "model.onnx").write_bytes(content)
         with pytest.raises(se_tf.InputError, match=message):
@@ -118,7 +121,7 @@ def test_dnsmos_scores_recordings_without_a_reference(tmp_path, capsys):
     write(tmp_path / "in/a.wav", noisy)
     write(tmp_path / "in/silent.wav", np.zeros(900))
     flags = f"--noisy_dir={tmp_path}/in", f"--report_dir={tmp_path}/report"
-    assert "1 file(s) lack a score" in run_here(capsys, "evaluate", *flags).check().err
+    assert "1 of 2 utterances lack a score" in run_here(capsys, "evaluate", *flags).check().err
     row, silent = helpers.read_csv(tmp_path / "report/scores.csv")
     expected = dnsmos.run(noisy, 16000)["ovrl_mos"]
     assert float(row["noisy_dnsmos_ovrl"]) == pytest.approx(expected, abs=1e-4)

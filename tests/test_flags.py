@@ -7,17 +7,16 @@ from pathlib import Path
 import pytest
 
 import se_tf
-from se_tf import settings
-from se_tf.cli import arguments
+from se_tf.cli import arguments, flags
 from se_tf.cli.config import Config
+from se_tf.corpus.settings import Sources
+from se_tf.pipeline.mixing.settings import MixSettings
 from tests import helpers
 from tests.helpers import NOISE, ROOT, read_csv, run_here
 
 
 def resolve(*words):
-    helpers.reset_flags()
-    arguments.parse([str(word) for word in words])
-    return Config()
+    return Config(arguments.read([str(word) for word in words]).given)
 
 
 def test_the_defaults_are_the_papers():
@@ -112,9 +111,7 @@ def test_generation_1_gives_the_gains_that_it_really_gave():
     assert (mix.noise_gain_db, mix.audio_gain_db) == ((-50, -30), (-20, 0))
     assert mix.limit_audio_peak_dbfs == mix.limit_noise_peak_dbfs == math.inf
     config = resolve(NOISE + "walk_dirs=/noise")
-    assert (
-        config.mix == settings.MixSettings() and config.sources("train")["train"].noise == "/noise"
-    )
+    assert config.mix == MixSettings() and config.sources("train")["train"].noise == "/noise"
 
 
 def test_generation_3_names_are_aliases():
@@ -132,7 +129,7 @@ def test_generation_3_names_are_aliases():
     config = resolve(
         *words, "--dev_augmentation_noise_files=/n", "--dev_augmentation_speech_files=/s"
     )
-    assert config.mix == settings.MixSettings(
+    assert config.mix == MixSettings(
         audio_dbfs=(-30, -1),
         snr_db=(3, 30),
         talker_snr_db=(11, 12),
@@ -142,7 +139,7 @@ def test_generation_3_names_are_aliases():
         limit_noise_peak_dbfs=1,
         limit_talker_peak_dbfs=2,
     )
-    assert config.sources("dev")["dev"] == settings.Sources(noise="/n", talkers="/s")
+    assert config.sources("dev")["dev"] == Sources(noise="/n", talkers="/s")
 
 
 def test_swapped_bounds_are_put_in_order_with_a_warning(caplog):
@@ -171,7 +168,7 @@ def test_resolved_flags_resolve_to_themselves(tmp_path, capsys, more):
 @pytest.mark.parametrize("name", ["cr", "sb"])
 def test_the_papers_flagfiles(name):
     config = resolve("--flagfile", ROOT / f"data/paper_{name}.flags")
-    assert (config.resolve_model().name, config.spec.size, config["learning_rate"]) == (
+    assert (config.resolve_model().name, config["model_size"], config["learning_rate"]) == (
         name,
         "paper",
         1e-4,
@@ -213,3 +210,31 @@ def test_the_smallest_example_of_the_pr(small, tmp_path, capsys):
         and float(row["enhanced_pesq"]) > 1
         and "no noise" in row["missing_reason"]
     )
+
+
+@pytest.mark.parametrize(
+    "more", [["--model_size=bands"], ["--model=light"], ["--model_size=BANDS"]]
+)
+def test_fine_tuning_may_name_part_of_its_model(more):
+    spec = resolve("--load_checkpoint_dir=shipped", *more).resolve_model()
+    assert (spec.name, spec.size) == ("light", "bands")
+
+
+@pytest.mark.parametrize("flag", ["--model_size=tiny", "--model=cr", "--model_rate_hz=8000"])
+def test_fine_tuning_refuses_another_model_by_what_the_source_is(flag):
+    with pytest.raises(se_tf.InputError, match=f"holds --model=light .*bands.*, not {flag}"):
+        resolve("--load_checkpoint_dir=shipped", flag).resolve_model()
+
+
+def test_every_mixing_flag_reaches_its_setting():
+    usual = resolve().mix
+    for flag in (flag for flag in flags.table().values() if flag.group == "Mixing"):
+        value = "folder" if flag.kind == "choice" else 2 if flag.limits.high > 1 else 0.25
+        changed = resolve(f"--{flag.name}={value}").mix != usual
+        assert changed or flag.name == "evaluation_seed", flag.name
+
+
+def test_the_sample_rate_of_deepspeech_points_to_ours():
+    [warning] = arguments.read(["--audio_sample_rate=48000"]).warnings
+    assert "--model_rate_hz" in warning and resolve("--audio_sample_rate=48000").rate_hz == 16000
+    assert not arguments.read(["--audio_sample_rate=8000", "--model_rate_hz=8000"]).warnings

@@ -3,10 +3,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from se_tf.models.unet import front_end
+from se_tf.models.unet.front_end import FrontEnd
 from tests.helpers import hiss
 from tests.signals import CLEAN, NOISY, pseudo_noise
 
+front_end = FrontEnd()
 Y = keras.ops.convert_to_tensor(NOISY[None], "float32")
 
 

@@ -7,15 +7,15 @@ import pytest
 import tensorflow as tf
 
 import se_tf
-from se_tf import settings
 from se_tf.corpus import features
 from se_tf.pipeline.draws import Draws
 from se_tf.pipeline.sampling import sampler, strata
+from se_tf.pipeline.sampling.settings import BatchSchedule, BatchSettings
 from tests.helpers import load_split, read_csv, run_here, write_csv
 
 
 def batches(groups, size=8, epoch=0, **schedule):
-    rows = sampler.epoch_rows(groups, size, Draws(1, epoch), settings.Schedule(**schedule))
+    rows = sampler.epoch_rows(groups, size, Draws(1, epoch), BatchSchedule(**schedule))
     return rows.reshape(-1, size)
 
 
@@ -93,7 +93,7 @@ def test_columns_of_labels(small, tmp_path, name, cells, expected):
     paths = [small / row["wav_filename"] for row in read_csv(small / "train.csv")]
     rows = [{"wav_filename": path, "x": cell} for path, cell in zip(paths, cells, strict=False)]
     speech = load_split(speech=write_csv(tmp_path / "a.csv", rows)).speech
-    request = settings.BatchSettings(batch_size=4, stratify_by=name)
+    request = BatchSettings(batch_size=4, stratify_by=name)
     if isinstance(expected, str):
         with pytest.raises(se_tf.InputError, match=expected):
             strata.arrange(speech, request)

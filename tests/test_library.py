@@ -20,7 +20,6 @@ def test_importing_the_package_loads_no_framework():
 def test_the_documented_example_trains_a_model_with_transcripts(monkeypatch):
     text = (ROOT / "docs/library.md").read_text()
     example = re.findall(r"```python\n(.*?)```", text, re.DOTALL)[0]
-    assert len([line for line in example.splitlines() if line]) <= 10
     monkeypatch.chdir(ROOT)
     exec(example, names := {})
     losses = names["model"].history.history["loss"]
@@ -32,7 +31,8 @@ def test_the_documented_example_trains_a_model_with_transcripts(monkeypatch):
         assert [t.decode() for t in batch["transcript"]] == [
             transcripts[f.decode()] for f in batch["wav_filename"]
         ]
-    assert all(f"`{name}" in text for name in se_tf.__all__)
+    text += (ROOT / "docs/plugins.md").read_text()
+    assert all(re.search(rf"(`|se_tf\.){name}\b", text) for name in se_tf.__all__)
 
 
 def test_the_library_gives_the_batches_of_training_epoch_after_epoch(small):

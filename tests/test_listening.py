@@ -44,7 +44,7 @@ def test_the_page_names_no_version_and_the_key_names_all(study):
 def test_the_anchor_is_a_low_pass():
     noisy = helpers.hiss(0, 32000)
     hz, before = signal.welch(noisy, 16000)
-    gain_db = 10 * np.log10(signal.welch(listening.anchor(noisy), 16000)[1] / before)
+    gain_db = 10 * np.log10(signal.welch(listening.anchor(noisy, 16000), 16000)[1] / before)
     assert np.abs(gain_db[(hz > 0) & (hz < 2800)]).max() < 0.5 and gain_db[hz > 4500].max() < -45
 
 

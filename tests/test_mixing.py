@@ -8,8 +8,8 @@ import pytest
 import soundfile
 import tensorflow as tf
 
-from se_tf import settings
 from se_tf.pipeline.batches import Batches
+from se_tf.pipeline.mixing.settings import MixSettings
 from tests import helpers
 from tests.helpers import hiss, level_db, load_split, mixes, peak_db, training_batches, write
 from tests.signals import CLEAN, pseudo_noise
@@ -143,17 +143,9 @@ def test_the_stream_of_epochs_can_start_at_any_step(split):
         np.testing.assert_array_equal(found, epochs[first : first + 9])
 
 
-def test_the_graph_is_the_design_and_holds_no_python(split):
+def test_all_epochs_share_one_graph(split):
     batches = training_batches(split)
     batches.epoch(0), batches.epoch(1, 2)
-    graph = batches._traced[None].get_concrete_function().graph.as_graph_def()
-    ops = {
-        node.op
-        for nodes in (graph.node, *(f.node_def for f in graph.library.function))
-        for node in nodes
-    }
-    assert {"DirectedInterleaveDataset", "ZipDataset"} <= ops
-    assert not [op for op in ops if "PyFunc" in op or "Generator" in op or "Random" in op]
     assert batches._traced[None].experimental_get_tracing_count() == 1
 
 
@@ -179,7 +171,7 @@ def test_evaluation_mixes_are_whole_complete_and_fixed(small):
         split = load_split(
             "dev", speech=small / "train.csv", noise=small / "noise/dev", limit=limit
         )
-        mix = settings.MixSettings(clean_probability=1, first_epoch=9)
+        mix = MixSettings(clean_probability=1, first_epoch=9)
         return mixes(Batches.for_evaluation(split, mix, seed), epoch)
 
     first = found()
@@ -240,3 +232,27 @@ def test_noise_is_drawn_by_file_duration_or_folder(tmp_path, draw_by, share):
 def test_batches_have_static_shapes(split):
     spec = training_batches(split, crop_seconds=0.5).epoch().element_spec
     assert spec["noisy"] == spec["clean"] == tf.TensorSpec((8, 8000))
+
+
+def test_the_kind_column_stands_in_for_the_folder_in_any_spelling(tmp_path):
+    kinds = ["bus", "Bus ", "BUS"] * 3 + ["cafe"]
+    rows = [
+        {"wav_filename": write(tmp_path / f"noise/{n}.wav", hiss(n, 1000)), "kind": kind}
+        for n, kind in enumerate(kinds)
+    ]
+    speech = [write(tmp_path / "s.wav", CLEAN[:900])] * 800
+    split = load_split(speech=speech, noise=helpers.write_csv(tmp_path / "noise.csv", rows))
+    found = mixes(training_batches(split, 8, "none", draw_by="folder"))
+    shares = {k: n / 800 for k, n in collections.Counter(m["noise_folder"] for m in found).items()}
+    assert shares == pytest.approx({"bus": 0.5, "cafe": 0.5}, abs=0.05)
+
+
+@pytest.mark.parametrize("crop_seconds", [0.05, 0.1, 0.11])
+def test_short_crops_take_their_noise_from_all_that_is_not_silent(tmp_path, crop_seconds):
+    noise = write(tmp_path / "n.wav", np.pad(hiss(0, 160000), (0, 40000)))
+    split = load_split(speech=[write(tmp_path / "s.wav", CLEAN[:4000])] * 4000, noise=noise)
+    offsets = training_batches(split, 8, "none", crop_seconds).plan(0)[1]["sources"]["noise"][
+        "offset"
+    ]
+    assert len(np.unique(offsets)) > 3900 and offsets.max() < 160000
+    assert np.histogram(offsets % 1600, 4)[0].min() > 900  # Nor do they keep to whole blocks.

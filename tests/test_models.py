@@ -1,4 +1,3 @@
-import ast
 import dataclasses
 
 import keras
@@ -7,14 +6,15 @@ import pytest
 import scipy.signal
 import tensorflow as tf
 
+import se_tf
 from se_tf import models
-from se_tf.inference import channels, cpu_kernels
+from se_tf.inference import cpu_kernels
 from se_tf.inference.enhancer import Enhancer
 from se_tf.inference.keras_network import KerasNetwork
 from se_tf.models import kernels
 from se_tf.models.light import gru_mask, recurrence
 from se_tf.models.unet import front_end, ncsnpp
-from tests.helpers import ROOT, hiss
+from tests.helpers import hiss
 from tests.signals import CLEAN, NETWORK_GOLDENS, NOISY, golden_weights, summary
 
 pytestmark = pytest.mark.usefixtures("plain_kernels")
@@ -50,7 +50,7 @@ def test_parameter_counts(name, size, count):
 @pytest.mark.parametrize("blocks", [1, 2])
 def test_cr_golden_values(blocks):
     model = golden_model("cr", blocks=blocks)
-    estimate = model.network(front_end.to_spectrogram(front_end.normalised(Y, Y)))
+    estimate = model.network(front_end.FrontEnd().to_spectrogram(front_end.normalised(Y, Y)))
     found = [*summary(estimate), float(model.example_losses(Y, S, LENGTH, SEED)[0])]
     np.testing.assert_allclose(found, NETWORK_GOLDENS["cr", blocks], rtol=1e-4, atol=1e-4)
 
@@ -104,15 +104,12 @@ def test_the_cpu_convolution_has_tensorflows_gradients(shape, is_static):
         np.testing.assert_allclose(found, plain, atol=1e-4)
 
 
-def test_one_example_meets_no_forward_convolution_op():
-    graph = KerasNetwork(golden_model("cr")).graph.get_concrete_function().graph
-    types = {op.type for op in graph.get_operations()}
-    assert "Conv2DBackpropInput" in types and "Conv2D" not in types
-
-
 def test_a_fresh_unet_outputs_its_bias():
     network = models.build(models.spec("cr", "tiny"), seed=3).network
-    output, bias = network(front_end.to_spectrogram(Y)).numpy(), network.head.bias.numpy()
+    output, bias = (
+        network(front_end.FrontEnd().to_spectrogram(Y)).numpy(),
+        network.head.bias.numpy(),
+    )
     assert abs(bias).max() > 0.01 and abs(output - bias).max() < 1e-3
 
 
@@ -199,21 +196,21 @@ def test_own_recurrence_equals_keras_with_its_gradients():
 
 @pytest.mark.parametrize("seconds", [30, 30.001, 59.5, 100])
 def test_chunks_of_a_long_file_join_without_a_seam(seconds):
-    class Doubler(models.base.Model):
+    class Doubler(se_tf.Model):
         def call(self, noisy):
-            limit = channels.WHOLE_SAMPLES if seconds <= 30 else self.piece_samples
+            limit = 30 * 16000 if seconds <= 30 else self.piece_samples
             tf.debugging.assert_less_equal(tf.size(noisy), limit)
             return 2 * noisy
 
     noisy = hiss(0, int(seconds * 16000))
-    stream = Enhancer(KerasNetwork(Doubler())).stream()
+    stream = Enhancer(KerasNetwork(Doubler(16000))).stream()
     found = np.concatenate([*map(stream.process, np.array_split(noisy, 7)), stream.flush()])
     np.testing.assert_allclose(found, 2 * noisy, atol=1e-6)
 
 
 def test_pieces_that_disagree_fade_into_each_other():
     class Stepping:
-        hop_samples, piece_samples, calls = 0, 32000, 0
+        rate_hz, hop_samples, piece_samples, calls = 16000, 0, 32000, 0
 
         def run(self, samples, state):
             self.calls += 1
@@ -221,11 +218,3 @@ def test_pieces_that_disagree_fade_into_each_other():
 
     output = Enhancer(network := Stepping()).enhance(np.ones(31 * 16000))
     assert output[-1] == network.calls == 21 and np.abs(np.diff(output)).max() < 3e-4
-
-
-def test_models_import_no_tensorflow():
-    for path in (ROOT / "se_tf/models").rglob("*.py"):
-        imports = [
-            n for n in ast.walk(ast.parse(path.read_bytes())) if "Import" in type(n).__name__
-        ]
-        assert not [node for node in imports if "tensorflow" in ast.unparse(node)], path

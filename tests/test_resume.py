@@ -52,6 +52,7 @@ def copy(unbroken, tmp_path):
     return shutil.copytree(unbroken, tmp_path / "copy")
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_and_signalled_ends_as_an_unbroken_one(flags, unbroken, tmp_path):
     steps = kills.kill_repeatedly(flags, tmp_path, KILLS)
     assert any(step % 4 for step in steps), "No kill was in mid-epoch."

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from se_tf import models, settings
+from se_tf import models
 from se_tf.models.checkpoints import CheckpointFolder
 from se_tf.training import cluster, state
 from se_tf.training.devices import Devices
+from se_tf.training.settings import DeviceSettings, OptimizerSettings
 from se_tf.training.step import INPUTS, Stepper
 from tests.helpers import QUICK, run_here
 from tests.signals import CLEAN, NOISY
@@ -23,10 +24,10 @@ BATCH = {
 
 
 def stepper(name="light", optimizer=None, crop_samples=1000, **device_settings):
-    optimizer = settings.OptimizerSettings(**optimizer or {})
-    on = settings.DeviceSettings(**{"xla": False} | device_settings)
+    optimizer = OptimizerSettings(**optimizer or {})
+    on = DeviceSettings(**{"xla": False} | device_settings)
     return Stepper(
-        models.spec(name, "tiny"), optimizer, on, Devices(cluster.Place()), 4, crop_samples, 0
+        models.spec(name, "tiny"), optimizer, on, Devices(cluster.Worker()), 4, crop_samples, 0
     )
 
 
@@ -40,7 +41,7 @@ def test_steps_equal_adam_clipping_and_averaging_written_out():
             loss = tf.reduce_mean(reference.example_losses(*(BATCH[name] for name in INPUTS)))
         gradients = [g.numpy() for g in tape.gradient(loss, reference.trainable_weights)]
         norm = np.sqrt(sum((g**2).sum() for g in gradients))
-        decay = state.Progress(step=n - 1).ema_decay(settings.OptimizerSettings())
+        decay = state.Progress(step=n - 1).ema_decay(OptimizerSettings())
         losses, found_norm = step(BATCH, 1e-3, decay, 1.0)
         assert decay == n / (9 + n) and norm > 0.05
         assert [losses.mean(), found_norm] == pytest.approx([float(loss), norm], rel=1e-3)
@@ -95,7 +96,7 @@ def test_steps_equal_decoupled_decay_and_muon_written_out(optimizer):
 
 def test_the_rate_halves_in_each_half_life_down_to_a_twentieth():
     def rate(step, half_life=100, **progress):
-        given = settings.OptimizerSettings(learning_rate=2.0, learning_rate_half_life=half_life)
+        given = OptimizerSettings(learning_rate=2.0, learning_rate_half_life=half_life)
         return state.Progress(step=step, **progress).learning_rate(given)
 
     found = [rate(step) for step in (0, 50, 100, 400, 433, 10**7)]
@@ -105,8 +106,8 @@ def test_the_rate_halves_in_each_half_life_down_to_a_twentieth():
 
 
 def test_the_average_without_warm_up():
-    assert state.Progress().ema_decay(settings.OptimizerSettings(ema_warmup=False)) == 0.999
-    assert state.Progress(step=10**5).ema_decay(settings.OptimizerSettings()) == 0.999
+    assert state.Progress().ema_decay(OptimizerSettings(ema_warmup=False)) == 0.999
+    assert state.Progress(step=10**5).ema_decay(OptimizerSettings()) == 0.999
 
 
 @functools.cache
@@ -117,10 +118,10 @@ def plain_outcome(name):
 @pytest.mark.parametrize(
     "name, other, tolerance",
     [
-        ("sb", {"gradient_accumulation_steps": 4}, 1e-4),
+        pytest.param("sb", {"gradient_accumulation_steps": 4}, 1e-4, marks=pytest.mark.slow),
         ("light", {"gradient_accumulation_steps": 2, "xla": True}, 1e-4),
-        ("cr", {"xla": True}, 1e-3),
-        ("cr", {"precision": "bfloat16"}, 0.05),
+        pytest.param("cr", {"xla": True}, 1e-3, marks=pytest.mark.slow),
+        pytest.param("cr", {"precision": "bfloat16"}, 0.05, marks=pytest.mark.slow),
         ("light", {"precision": "bfloat16"}, 0.05),
         ("light", {"precision": "float16"}, 0.01),
     ],

@@ -1,5 +1,6 @@
 """Checkpoint folders of every released format still enhance and resume as they did."""
 
+import json
 import shutil
 
 import numpy as np
@@ -14,9 +15,10 @@ from tests.stored_runs import FOLDER, SAMPLES, STORED_STEPS
 RUNS = sorted(path.parent for path in FOLDER.glob("*/*/model.json"))
 
 
-def test_every_model_is_stored_in_the_current_format():
-    current = f"format{checkpoints.FORMAT_VERSION}"
-    assert [run.name for run in RUNS if run.parent.name == current] == models.names()
+def test_every_model_and_every_format_is_stored():
+    assert sorted({run.name for run in RUNS}) == models.names()
+    versions = {json.loads((run / "model.json").read_text())["format_version"] for run in RUNS}
+    assert versions == set(range(1, checkpoints.FORMAT_VERSION + 1))
 
 
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
@@ -35,9 +37,15 @@ def test_a_stored_run_enhances_and_resumes(run, tmp_path, capsys, monkeypatch):
     np.testing.assert_allclose(losses, expected["later_losses"], rtol=2e-3)
 
 
-def test_a_flag_that_is_newer_than_a_run_must_stay_off(tmp_path, capsys, monkeypatch):
+@pytest.mark.parametrize(
+    ("flag", "was", "now"),
+    [("--audio_aug_bandpass_probability", 0.0, 0.3), ("--model_rate_hz", 16000, 8000)],
+)
+def test_a_flag_that_is_newer_than_a_run_must_keep_its_default(
+    tmp_path, capsys, monkeypatch, flag, was, now
+):
     monkeypatch.chdir(helpers.ROOT)
     copy = shutil.copytree(FOLDER / "format1/light", tmp_path / "run")
     flags = ["--flagfile", copy / "flags.txt", "--checkpoint_dir", copy, "--summary_dir", tmp_path]
-    result = helpers.run_here(capsys, "train", *flags, "--audio_aug_bandpass_probability=0.3")
-    assert "--audio_aug_bandpass_probability was None and is now 0.3" in result.err
+    result = helpers.run_here(capsys, "train", *flags, f"{flag}={now}")
+    assert f"{flag} was {was} and is now {now}" in result.refusal()

@@ -25,3 +25,16 @@ def test_a_stored_study_is_not_run_again_and_gives_the_same_tables(
         for before, now in zip(helpers.read_csv(path), rows, strict=True):
             assert before.items() <= now.items(), path
     assert (copy / "report.html").read_text().count("<audio") == 4
+
+
+def test_a_stored_study_notes_a_new_metric_and_refuses_a_new_rate(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(helpers.ROOT)
+    copy = shutil.copytree(stored_study.FOLDER / "format1", tmp_path / "study")
+    study = "study", *stored_study.FLAGS, f"--study_dir={copy}"
+    result = helpers.run_here(capsys, *study, "--metrics=pesq,dnsmos_sig", "--study_only=report")
+    assert "not every run was scored with it: dnsmos_sig" in result.check().out
+    assert [row["metric"] for row in helpers.read_csv(copy / "tables/paired_differences.csv")] == [
+        "pesq"
+    ]
+    refusal = helpers.run_here(capsys, *study, "--model_rate_hz=8000").refusal()
+    assert "--model_rate_hz was 16000" in refusal

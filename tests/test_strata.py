@@ -6,10 +6,10 @@ import pytest
 from scipy import signal
 
 import se_tf
-from se_tf import settings
 from se_tf.corpus import features
 from se_tf.corpus.features import praat
 from se_tf.pipeline.sampling import strata
+from se_tf.pipeline.sampling.settings import BatchSettings
 from se_tf.util import workers
 from tests.helpers import hiss, load_split, write
 from tests.signals import CLEAN
@@ -124,7 +124,7 @@ def test_leftover_rows_change_between_epochs():
 def test_defaults_give_way_and_requests_do_not(small, rows, asked, expected):
     speech, request = (
         load_split(speech=small / "train.csv", limit=rows).speech,
-        settings.BatchSettings(**asked),
+        BatchSettings(**asked),
     )
     if isinstance(expected, str):
         with pytest.raises(se_tf.InputError, match=expected):

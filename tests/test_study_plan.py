@@ -4,10 +4,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from se_tf.cli import arguments, study_design, study_plan
-from se_tf.cli.commands import study
+from se_tf.cli import arguments, study_flags
 from se_tf.corpus import listing, tables
 from se_tf.study import folds, runner, runs
+from se_tf.study import plan as planning
 from tests import helpers
 
 
@@ -22,9 +22,8 @@ def clinic(small, tmp_path_factory):
 
 
 def plan(small, path, *flags):
-    helpers.reset_flags()
-    arguments.parse([f"--flagfile={small}/data.flags", *helpers.QUICK, *flags])
-    return study_plan.make(runs.StudyFolder(path))
+    given = arguments.read([f"--flagfile={small}/data.flags", *helpers.QUICK, *flags]).given
+    return planning.make(study_flags.design(given, path), runs.StudyFolder(path))
 
 
 def test_arms_of_a_seed_differ_only_in_their_batches(small, tmp_path):
@@ -36,7 +35,7 @@ def test_arms_of_a_seed_differ_only_in_their_batches(small, tmp_path):
     for own in found[1:4]:
         lines = set(own.flagfile.splitlines()) ^ set(found[0].flagfile.splitlines())
         names = {line[2:].partition("=")[0] for line in lines}
-        assert names <= {*study_design.ARM_FLAGS, "checkpoint_dir", "report_dir"}
+        assert names <= {*study_flags.ARM_FLAGS, "checkpoint_dir", "report_dir"}
         assert own.work.steps == found[0].work.steps and "--random_seed=4" in own.flagfile
     assert "--curriculum_epochs=3" in found[3].flagfile
     assert found[2].run.cells != found[6].run.cells  # The placebo is drawn anew for each seed.
@@ -55,8 +54,8 @@ def test_a_category_stays_in_a_sweep_of_any_batch_size(small, clinic, tmp_path):
 
 
 def test_a_shard_holds_whole_pairs(small, tmp_path):
-    found = plan(small, tmp_path, "--study_seeds=1-4").runs
-    shards = [[own.run.seed for own in study._dealt(found, n, 2)] for n in range(2)]
+    found = plan(small, tmp_path, "--study_seeds=1-4")
+    shards = [[own.run.seed for own in found.runs_of_shard(n, 2)] for n in range(2)]
     assert shards == [[1, 1, 3, 3], [2, 2, 4, 4]]
 
 
@@ -149,11 +148,13 @@ def test_parallel_runs_share_out_the_gpus(monkeypatch):
 @pytest.mark.parametrize(("table", "count"), [(1, 48), (2, 6), (3, 6)])
 def test_the_papers_flagfiles_have_its_design(tmp_path, monkeypatch, table, count):
     monkeypatch.chdir(helpers.ROOT)
-    helpers.reset_flags()
-    arguments.parse([f"--flagfile={helpers.DATA}/paper/table{table}.flags"])
-    cells = study_design.cells(tmp_path)
-    arms = [config for cell in cells for _, config in cell.arms]
-    assert sum(config["study_folds"] for config in arms) * len(study_design.seeds()) == count
-    assert {(config["model_size"], config["train_batch_size"]) for config in arms} == {("paper", 8)}
-    for config in (config for config in arms if config["model"] == "sb"):
-        assert [config[f"sb_{n}"] for n in ("k", "c", "sampler", "steps")] == [2.6, 0.4, "sde", 50]
+    given = arguments.read([f"--flagfile={helpers.DATA}/paper/table{table}.flags"]).given
+    design = study_flags.design(given, tmp_path)
+    assert (
+        sum(cell.folds * len(cell.variants) for cell in design.cells) * len(design.seeds) == count
+    )
+    each = [variant.settings for cell in design.cells for variant in cell.variants]
+    assert {(own.spec.size, own.batches.batch_size) for own in each} == {("paper", 8)}
+    for spec in (own.spec for own in each if own.spec.name == "sb"):
+        found = [spec.settings[f"sb_{name}"] for name in ("k", "c", "sampler", "steps")]
+        assert found == [2.6, 0.4, "sde", 50]

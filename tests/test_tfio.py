@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import se_tf
-from se_tf import audio, settings
+from se_tf import audio
+from se_tf.corpus.settings import LoadSettings
 from tests.helpers import (
     QUICK,
     level_db,
@@ -19,7 +20,7 @@ from tests.helpers import (
 )
 from tests.test_audio_files import sweep
 
-TFIO = settings.LoadSettings(decoder="tfio")
+TFIO = LoadSettings(decoder="tfio")
 
 
 @pytest.mark.tfio
@@ -47,6 +48,14 @@ def test_alignment_and_length_equal_the_default_decoders(tmp_path, name, subtype
     assert split.speech.store.samples is None and len(mix["clean"]) == len(expected)
     assert level_db(mix["clean"][:-50] - expected[:-50] + 1e-12) < level_db(expected) - 50
     np.testing.assert_allclose(mix["clean"][-50:], expected[-50:], atol=0.02)
+
+
+@pytest.mark.tfio
+def test_another_rate_and_opposite_phase_equal_the_default_decoders(tmp_path):
+    path = write(tmp_path / "a.wav", np.outer(sweep(44100), (1, -1)), 44100, "PCM_16")
+    split = load_split(load=LoadSettings(decoder="tfio", rate_hz=48000), speech=path)
+    [mix], expected = mixes(training_batches(split, 1, "none")), audio.read_mono(path, 48000)
+    assert level_db(mix["clean"] - expected) < level_db(expected) - 50
 
 
 @pytest.mark.tfio

@@ -6,6 +6,8 @@ import pytest
 from se_tf.models.checkpoints import CheckpointFolder
 from tests.helpers import read_csv, run_here
 
+pytestmark = pytest.mark.slow
+
 # One shape for all runs, so that XLA compiles the networks' parts once.
 TINY = ["--model_size=tiny", "--crop_seconds=0.25", "--train_batch_size=2", "--n_quantiles=2"]
 

@@ -8,25 +8,30 @@ import tensorflow as tf
 
 from benchmarks import contestants
 from benchmarks.contestants import BATCH_SIZE, CROP_SAMPLES, RATE_HZ, Repeat
-from se_tf import models, settings
+from se_tf import models
 from se_tf.corpus import splits
+from se_tf.corpus.settings import LoadSettings, Sources
 from se_tf.inference.enhancer import Enhancer
 from se_tf.inference.keras_network import KerasNetwork
 from se_tf.pipeline.batches import Batches
 from se_tf.pipeline.mixing import mixer
+from se_tf.pipeline.mixing.settings import MixSettings
 from se_tf.pipeline.sampling import strata
+from se_tf.pipeline.sampling.settings import BatchSettings
 from se_tf.training import cluster, devices, pace, step
+from se_tf.training.settings import DeviceSettings, OptimizerSettings
 
 _KEYS = (*step.INPUTS, "row")
 
 
 def _batches(corpus: Path, feature: str = "f3_mean", cache: Path | None = None) -> Batches:
-    sources = settings.Sources(speech=corpus / "train.csv", noise=corpus / "noise/train")
-    load = settings.LoadSettings(speech_cache=cache, noise_cache=cache)
+    sources = Sources(speech=corpus / "train.csv", noise=corpus / "noise/train")
+    load = LoadSettings(speech_cache=cache, noise_cache=cache)
     split = splits.load({"train": sources}, load).splits["train"]
-    size, groups = strata.arrange(split.speech, settings.BatchSettings(stratify_by=feature))
-    mix = settings.MixSettings(snr_db=contestants.SNR_DB)
-    return Batches.for_training(split, mix, groups, size, CROP_SAMPLES / RATE_HZ, seed=0)
+    request = BatchSettings(stratify_by=feature, crop_seconds=CROP_SAMPLES / RATE_HZ, seed=0)
+    size, groups = strata.arrange(split.speech, request)
+    mix = MixSettings(snr_db=contestants.SNR_DB)
+    return Batches.for_training(split, mix, groups, size, request)
 
 
 def _drain(dataset: tf.data.Dataset, count: int = 1000) -> Repeat:
@@ -45,14 +50,14 @@ def augmenting(corpus: Path, scratch: Path, kind: str) -> Repeat:
     # DeepSpeech's spectrogram: windows of 32 ms, every 20 ms.
     spectrogram = tf.Variable(tf.abs(tf.signal.stft(clean, 512, 320)) ** 2)
     lengths = tf.cast(batch["length"], tf.int64)
-    powers = mixer.levels(tf.unstack(clean), lengths)
+    powers = mixer.levels(tf.unstack(clean), lengths, RATE_HZ)
 
     def mix(_: tf.Tensor) -> Any:
         rows, level_db = tf.unstack(clean), tf.random.uniform([BATCH_SIZE], -35, -15)
         speech = mixer.Speech(rows, rows, *powers, level_db, lengths, None)
         snr_db = tf.random.uniform([BATCH_SIZE, 1], *contestants.SNR_DB)
         sources = {"noise": mixer.Source(tf.unstack(noise), snr_db)}
-        mixed = mixer.mix(speech, sources, settings.MixSettings(), within_full_scale=True)
+        mixed = mixer.mix(speech, sources, MixSettings(), RATE_HZ, within_full_scale=True)
         return mixed["noisy"], mixed["clean"]
 
     def mask(_: tf.Tensor) -> Any:
@@ -74,8 +79,8 @@ def augmenting(corpus: Path, scratch: Path, kind: str) -> Repeat:
 
 
 def _stepper(name: str, size: str, xla: bool | None = None) -> step.Stepper:
-    optimizer = settings.OptimizerSettings(**models.recipe(name).optimizer)
-    on, where = settings.DeviceSettings(xla=xla), devices.Devices(cluster.Place())
+    optimizer = OptimizerSettings(**models.recipe(name).optimizer)
+    on, where = DeviceSettings(xla=xla), devices.Devices(cluster.Worker())
     return step.Stepper(models.spec(name, size), optimizer, on, where, BATCH_SIZE, CROP_SAMPLES, 0)
 
 
@@ -97,7 +102,7 @@ def unet_forward(corpus: Path, scratch: Path) -> Repeat:
 def light_training(corpus: Path, scratch: Path, form: str, figure: str = "rate") -> Repeat:
     """`plain` is the same network on Keras's own GRU layers, without XLA."""
     stepper = _stepper("light", "small", xla=False if form == "plain" else None)
-    stepper.model._uses_own_recurrence = form != "plain"
+    stepper._kernels.has_own_recurrence = form != "plain"
     feed = pace.Feed(_batches(corpus).stream(keys=_KEYS), scratch, 0).__enter__()
 
     def repeat() -> float:

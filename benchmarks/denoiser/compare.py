@@ -1,6 +1,6 @@
 """Scores and times the shipped model beside RNNoise and noisereduce.
 
-python -m benchmarks.denoiser.compare quality MIXES    # a folder that se_tf.mix wrote
+python -m benchmarks.denoiser.compare quality MIXES    # a folder that se-tf mix wrote
 python -m benchmarks.denoiser.compare speed
 """
 
@@ -21,6 +21,7 @@ from benchmarks.denoiser import peers
 from se_tf import audio
 from se_tf.corpus import listing
 from se_tf.scoring import metrics, utterances
+from se_tf.scoring.metrics.si_sdr import si_sdr_db
 
 PAIR = Path(__file__).parents[2] / "data/pair.wav"
 ROUNDS = 7
@@ -52,18 +53,21 @@ def quality(enhancer: se_tf.Enhancer, mixes: Path, rate_hz: int) -> None:
         "se_tf": (ours, noisy),
         "se_tf, clean input": (ours, clean),
     }
-    print(f"| {len(clean)} files | {' | '.join(metrics.TITLES.values())} |\n{'|---' * 5}|")
+    titles = " | ".join(metric.title for metric in metrics.DEFAULT)
+    print(f"| {len(clean)} files | {titles} |\n{'|---' * 5}|")
     for name, (enhance, inputs) in systems.items():
         # Without a noisy side, each signal is scored once.
         found = (
             utterances.Utterance({}, c, "", enhance(x)) for c, x in zip(clean, inputs, strict=True)
         )
         rows = utterances.score_all(found, len(clean), name)
-        means = [statistics.fmean(row[f"enhanced_{m}"] for row in rows) for m in metrics.METRICS]
+        means = [
+            statistics.fmean(row[f"enhanced_{m.name}"] for row in rows) for m in metrics.DEFAULT
+        ]
         print("| {} | {:.3f} | {:.2f} | {:.2f} | {:.2f} |".format(name, *means), flush=True)
     for dbfs in -20, -50:
         outputs = (ours(at_level(x, dbfs)) for x in noisy)
-        si_sdr = statistics.fmean(map(metrics.si_sdr_db, clean, outputs))
+        si_sdr = statistics.fmean(map(si_sdr_db, clean, outputs))
         print(f"SI-SDR with the input at {dbfs} dBFS: {si_sdr:.2f} dB")
 
 

@@ -1,4 +1,4 @@
-"""Measures the peak memory of `se_tf.enhance` on a long 48 kHz file. Linux only.
+"""Measures the peak memory of `se-tf enhance` on a long 48 kHz file. Linux only.
 
 python -m benchmarks.denoiser.memory shipped
 python -m benchmarks.denoiser.memory cr/tiny sb/paper --minutes 1    # with random weights
@@ -33,7 +33,8 @@ def write_recording(path: Path, minutes: float) -> None:
 
 def write_model(path: Path, name: str) -> None:
     runtime.start()
-    spec = models.spec(*name.split("/")).updated({"sb_steps": 2})
+    model, _, size = name.partition("/")
+    spec = models.spec(model, size).updated({"sb_steps": 2})
     weights = models.build(spec).named_weights()
     path.mkdir()
     folder = checkpoints.CheckpointFolder(path)

@@ -27,20 +27,20 @@ _READ_BYTES = 1 << 16
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class PcmFormat:
     name: str
     rate_hz: int
     channels: int
 
 
-def read(pipe: io.BufferedReader, layout: Layout) -> Iterator[np.ndarray]:
+def read(pipe: io.BufferedReader, pcm_format: PcmFormat) -> Iterator[np.ndarray]:
     """Yields float32 [samples, channels] as soon as they arrive."""
-    kind, full_scale, _ = FORMATS[layout.name]
-    size, waiting = np.dtype(kind).itemsize * layout.channels, b""
+    kind, full_scale, _ = FORMATS[pcm_format.name]
+    size, waiting = np.dtype(kind).itemsize * pcm_format.channels, b""
     if _HEADER.match(pipe.peek(8)):
         raise InputError(
             "--input=-: this is an audio file with a header. Name the file, or send raw samples, "
-            f"as ffmpeg does with -f {layout.name}."
+            f"as ffmpeg does with -f {pcm_format.name}."
         )
     has_samples = False
     while content := pipe.read1(_READ_BYTES):
@@ -53,7 +53,7 @@ def read(pipe: io.BufferedReader, layout: Layout) -> Iterator[np.ndarray]:
                 "--input=-: it holds NaN, infinite or huge samples. Check --pcm_format."
             )
         waiting, has_samples = waiting[ready:], has_samples or ready > 0
-        yield block.reshape(-1, layout.channels)
+        yield block.reshape(-1, pcm_format.channels)
     if not has_samples:
         raise InputError("--input=-: no samples arrived. Check the program before the pipe.")
     if waiting:

@@ -1,53 +1,96 @@
-"""Reads a command line and its flagfiles, as people write them, into `FLAGS`."""
+"""Reads a command line and its flagfiles, as people write them, and loads its plug-ins."""
 
+import dataclasses
 import difflib
-import logging
 import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from absl import flags
+import absl.flags
 
-from se_tf.cli import deepspeech
-from se_tf.cli.flags import FLAGS
+from se_tf import models
+from se_tf.cli import deepspeech, flags
 from se_tf.corpus import listing
-from se_tf.settings import SAMPLE_RATE_HZ
-from se_tf.util.errors import InputError
+from se_tf.util import plugins, runtime
+from se_tf.util.errors import InputError, naming_flags
 
-log = logging.getLogger(__name__)
+Given = dict[str, Any]  # The flags that were named, with their values. `--name=` gives "".
 
 _MAX_FLAGFILE_BYTES = 1 << 20
 _SHELL = re.compile(r"\$([A-Za-z_]\w*|[{(][^})]*[})]?)")  # A variable, or a command's output.
 # `python -u DeepSpeech.py` and the like, at the start of a command that was pasted whole.
 _COMMAND = re.compile(
-    r"(\$ )?(\w+=\S* +)*(\S*python[\d.]*( +-u)?( +-m)? +\S+|[^-\s]\S*\.py|se-tf +\w+)(\s+|$)"
+    r"(\$ )?(\w+=\S* +)*(\S*python[\d.]*( +-u)?( +-m)? +\S+|[^-\s]\S*\.py|se-tf +[\w-]+)(\s+|$)"
 )
 
 
-def parse(arguments: Sequence[str]) -> list[str]:
-    """Parses the arguments after the program's name. Returns warnings, for the caller to log."""
-    kept, ignored = deepspeech.without_ignored(list(_expanded(arguments, ())))
-    try:
-        stray = FLAGS(["se_tf", *_with_switch_values(kept)])[1:]
-    except flags.Error as error:
-        message = "; ".join(str(error).splitlines()).removeprefix("flag ").rstrip(".")
-        if isinstance(error, flags.UnrecognizedFlagError) and not message.endswith("?"):
-            close = difflib.get_close_matches(error.flagname, [*FLAGS, *deepspeech.ASR_ONLY], 1)
-            message += "".join(f". Did you mean: {name}?" for name in close)
-        raise InputError(message + ("" if message.endswith("?") else ". See --help.")) from None
-    if stray:
+@dataclasses.dataclass(frozen=True)
+class Parsed:
+    given: Given
+    warnings: list[str]  # For the caller to log.
+    words: list[str]  # What is no flag.
+
+
+def read(
+    arguments: Sequence[str], most_words: int = 0, values: absl.flags.FlagValues | None = None
+) -> Parsed:
+    """Parses the arguments after the program's name, into `values` too if there are any."""
+    values = absl.flags.FlagValues() if values is None else values
+    with naming_flags(flags.RENAMED):
+        kept, ignored = deepspeech.without_ignored(list(_expanded(arguments, ())))
+        _load_plugins(kept)
+        flags.define(values)
+        words = _parse(kept, values)
+        given: Given = {name: values[name].value for name in flags.table() if values[name].present}
+        if given.get("model"):
+            models.recipe(given["model"])
+    if words[most_words:]:
         raise InputError(
-            f"{stray[0]!r} is not a flag. Write --name=value, with quotes around a value that "
-            "has spaces and commas between several files."
+            f"{words[most_words]!r} is not a flag. Write --name=value, with quotes around a value "
+            "that has spaces and commas between several files."
         )
     warnings = []
     if unused := [f"--{name}" for name in ignored if name not in deepspeech.NOT_NEEDED]:
         warnings.append(f"Ignored, as they are for speech recognition: {' '.join(unused)}.")
-    if ignored.get("audio_sample_rate", str(SAMPLE_RATE_HZ)) != str(SAMPLE_RATE_HZ):
-        warnings.append("--audio_sample_rate is ignored: all audio is resampled to 16000 Hz.")
-    return warnings
+    rate = str(values["model_rate_hz"].value)
+    if ignored.get("audio_sample_rate", rate) != rate:
+        warnings.append(
+            "--audio_sample_rate is ignored: all audio is resampled to the model's rate. Set "
+            f"that with --model_rate_hz, which is {rate}."
+        )
+    return Parsed(given, warnings, words)
+
+
+def _parse(arguments: list[str], values: absl.flags.FlagValues) -> list[str]:
+    try:
+        return values(["se_tf", *_with_switch_values(arguments, values)])[1:]
+    except absl.flags.Error as error:
+        message = "; ".join(str(error).splitlines()).removeprefix("flag ").rstrip(".")
+        unknown = getattr(error, "flagname", "")
+        if unknown and not message.endswith("?"):
+            close = difflib.get_close_matches(unknown, [*values, *deepspeech.ASR_ONLY], 1)
+            message += "".join(f". Did you mean: {name}?" for name in close)
+        message += "" if message.endswith("?") else ". See --help."
+        if unknown.startswith("audio_aug_") and not unknown.startswith("audio_aug_mix_"):
+            message += " If it belongs to a plug-in's effect, pass --plugins."
+        raise InputError(message) from None
+
+
+def _load_plugins(arguments: list[str]) -> None:
+    """They come before all else, as they add flags. As with any flag, the last one wins."""
+    last = {"plugins": "", "log_level": ""}
+    for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        if found := re.fullmatch(r"--?(plugins|log_level)(=.*)?", argument, re.DOTALL):
+            last[found[1]] = found[2][1:] if found[2] else following * (following[:1] != "-")
+    if items := [item.strip() for item in last["plugins"].split(",") if item.strip()]:
+        runtime.prepare(verbose=last["log_level"] == "0")
+        plugins.load(
+            item if re.fullmatch(r"\w+(\.(?!py$)\w+)*", item) else listing.absolute(item)
+            for item in items
+        )
 
 
 def _expanded(arguments: Sequence[str], open_files: tuple[Path, ...]) -> Iterator[str]:
@@ -108,7 +151,7 @@ def _words(line: str) -> list[str]:
     return list(lexer)
 
 
-def _with_switch_values(arguments: list[str]) -> list[str]:
+def _with_switch_values(arguments: list[str], values: absl.flags.FlagValues) -> list[str]:
     """Joins `--early_stop false`, which absl would read as true and a stray word.
 
     It would also take the flag after a bare `--checkpoint_dir` for the folder's name.
@@ -116,10 +159,10 @@ def _with_switch_values(arguments: list[str]) -> list[str]:
     joined: list[str] = []
     for argument in arguments:
         name = joined[-1].removeprefix("--") if joined else ""
-        is_bare = name in FLAGS and joined[-1].startswith("--")
-        if is_bare and not FLAGS[name].boolean and re.match(r"--[A-Za-z]", argument):
+        is_bare = name in values and joined[-1].startswith("--")
+        if is_bare and not values[name].boolean and re.match(r"--[A-Za-z]", argument):
             raise InputError(f"--{name} has no value. Write --{name}=VALUE, or remove it.")
-        if is_bare and FLAGS[name].boolean and argument.lower() in ("true", "false", "0", "1"):
+        if is_bare and values[name].boolean and argument.lower() in ("true", "false", "0", "1"):
             joined[-1] += f"={argument}"
         else:
             joined.append(argument)

@@ -5,16 +5,15 @@ import contextlib
 import errno
 import logging
 import sys
-import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 from tqdm import tqdm
 
-from se_tf.cli import arguments
-from se_tf.cli.flags import FLAGS, GROUPS
+from se_tf.cli import arguments, flags
+from se_tf.cli.usage import Usage
 from se_tf.util import progress
-from se_tf.util.errors import InputError
+from se_tf.util.errors import InputError, naming_flags
 from se_tf.util.signals import Interrupted
 
 log = logging.getLogger("se_tf")
@@ -31,7 +30,7 @@ class _Console(logging.Handler):
 
 
 class ScriptParser(argparse.ArgumentParser):
-    """For the scripts in `bin/`: a mistake gets one line, as in the commands."""
+    """For the commands that take no flagfile: a mistake gets one line, as in the others."""
 
     def __init__(self, usage: str | None) -> None:
         super().__init__(description=usage, formatter_class=argparse.RawTextHelpFormatter)
@@ -57,27 +56,14 @@ def without_repeats() -> Iterator[None]:
         log.handlers[0].removeFilter(is_new)
 
 
-def help_text(usage: str | None, groups: Sequence[str]) -> str:
-    lines = [(usage or "").strip(), "", "--flagfile=FILE reads flags from a file; later flags win."]
-    for group in groups:
-        lines += ["", f"{group}:"]
-        for name in GROUPS[group]:
-            flag = FLAGS[name]
-            default = "" if flag.default is None else f" (default: {str(flag.default).lower()})"
-            lines.append(f"  --{'[no]' if flag.boolean else ''}{name}{default}")
-            lines += textwrap.wrap(
-                flag.help or "", 96, initial_indent=" " * 6, subsequent_indent=" " * 6
-            )
-    return "\n".join(lines)
-
-
 def guarded(main: Callable[[], int | None]) -> NoReturn:
     """Runs `main` with a console log, and exits with its status or with one line that says why."""
     log.handlers, log.propagate = [_Console()], False
     log.setLevel(logging.INFO)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        sys.exit(main() or 0)
+        with naming_flags(flags.RENAMED):
+            sys.exit(main() or 0)
     except InputError as error:
         for line in str(error).splitlines():
             log.error("%s", line)
@@ -95,18 +81,28 @@ def guarded(main: Callable[[], int | None]) -> NoReturn:
     sys.exit(1)
 
 
-def run(main: Callable[[], int | None], usage: str | None, groups: Sequence[str]) -> NoReturn:
-    """Parses the command line and runs `main`. `groups` are the flags that its help lists."""
+def run(main: Callable[..., int | None], usage: Usage) -> NoReturn:
+    """Parses the command line and runs `main` with the flags that it gives.
+
+    Further arguments of `main` are the names of those that came as bare words.
+    """
 
     def parse_and_run() -> int | None:
-        if _HELP.intersection(sys.argv[1:]):
-            print(help_text(usage, groups))
+        words = sys.argv[1:]
+        if _HELP.intersection(words):
+            with contextlib.suppress(InputError):  # For the flags that plug-ins add.
+                arguments.read([word for word in words if word not in _HELP], len(words))
+            print(usage.help("--helpfull" in words))
             return 0
-        warnings = arguments.parse(sys.argv[1:])
-        log.setLevel(_LEVELS[FLAGS.log_level])
-        progress.show_bars(FLAGS.show_progressbar)
-        for warning in warnings:
+        parsed = arguments.read(words, len(usage.positional))
+        given = parsed.given
+        log.setLevel(_LEVELS[given.get("log_level", 1)])
+        progress.show_bars(given.get("show_progressbar", True))
+        for warning in parsed.warnings:
             log.warning("%s", warning)
-        return main()
+        bare = dict(zip(usage.positional, parsed.words, strict=False))
+        for name in (name for name in bare if name in given):
+            raise InputError(f"{bare[name]!r} is not a flag, and --{name} is given too. Keep one.")
+        return main(given | bare, *bare)
 
     guarded(parse_and_run)

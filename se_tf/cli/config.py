@@ -1,6 +1,8 @@
 """Turns parsed flags into settings objects, and back into a flagfile."""
 
+import copy
 import dataclasses
+import functools
 import logging
 import math
 import re
@@ -9,23 +11,38 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
-import platformdirs
-
-from se_tf import models, settings
-from se_tf.cli import flags
-from se_tf.cli.flags import FLAGS, GROUPS, NOISE, RANGES, TALKER
+from se_tf import models
+from se_tf.audio.rates import DEFAULT_RATE_HZ
+from se_tf.cli import flags, folders
+from se_tf.cli.arguments import Given
+from se_tf.cli.flags import FIRST_GENERATION
 from se_tf.corpus import listing
+from se_tf.corpus.settings import SPLITS, LoadSettings, Sources
 from se_tf.models import checkpoints
+from se_tf.pipeline.mixing import effects
+from se_tf.pipeline.mixing import settings as mixing
+from se_tf.pipeline.mixing.settings import NOISE, TALKER, MixSettings
 from se_tf.pipeline.sampling import strata
+from se_tf.pipeline.sampling.settings import BatchSchedule, BatchSettings
+from se_tf.scoring import metrics
+from se_tf.scoring.metrics.base import Metric
+from se_tf.training.settings import (
+    FINE_TUNING_RATE,
+    DeviceSettings,
+    OptimizerSettings,
+    RunSettings,
+    TrainingSettings,
+)
 from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 
 Settings = TypeVar("Settings")
 
-# Generation 1 of the PR multiplied amplitudes by 10^(v/10), so its values count double.
-FIRST_GENERATION = {"first_audio_db": (-10.0, 0.0), "first_noise_db": (-50.0, -25.0)}
+# The groups that a run's flags.txt holds. Plug-ins are never among them.
+TRAINING_GROUPS = ("Data", "Mixing", "Batches", "Model", "Sampler", "Optimiser", "Run", "Devices")
 PEAK_LIMITS = ("limit_audio_peak_dbfs", "limit_noise_peak_dbfs")
+_FIRST_GENERATION_DEFAULTS = ((-10.0, 0.0), (-50.0, -25.0))
 _FOLLOWING_FOLDERS = ("summary_dir", "report_dir")
 
 
@@ -33,34 +50,28 @@ class Config:
     """The flags' values. Making one checks all that can be checked without reading any data.
 
     `of_trained_model` is for a command that only reads a model. `adopted` names the flags that came
-    from its run and not from the user. `prefers_shipped` is as in `trained_folder`.
+    from its run and not from the user. `prefers_shipped` is as in `folders.trained`.
     """
 
     def __init__(
         self,
+        given: Given,
         *,
         of_trained_model: bool = False,
         prefers_shipped: bool = False,
         adopted: Collection[str] = (),
     ) -> None:
-        self._adopted = adopted
-        names = [name for group in GROUPS.values() for name in group]
-        self.values: dict[str, Any] = {name: FLAGS[name].value for name in names}
-        self.given = {name for name in names if FLAGS[name].present and self.values[name] != ""}
-        for name in names:
-            if self.values[name] == "":
-                self.values[name] = FLAGS[name].default
-            elif name.endswith("checkpoint_dir") and name in self.given:
-                self.values[name] = _model_folder(self.values[name])
-            elif name in flags.PATHS and name in self.given:
-                self.values[name] = listing.absolute(self.values[name])
-            elif name in flags.PATH_LISTS and name in self.given:
-                self.values[name] = ",".join(map(str, listing.split_paths(self.values[name])))
-        self._resolve_folders(trained_folder(prefers_shipped) if of_trained_model else None)
+        self._table, self._adopted, self._is_trained = flags.table(), adopted, of_trained_model
+        self.given = {name for name, value in given.items() if value != ""}
+        self.values: dict[str, Any] = {name: flag.default for name, flag in self._table.items()}
+        for name in self.given:
+            self.values[name] = _expanded(self._table[name], given[name])
+        self._resolve_folders(folders.trained(given, prefers_shipped) if of_trained_model else None)
         self.mix = self._resolve_mix()
-        self.spec = models.spec(self["model"], self["model_size"] and self["model_size"].lower())
         self.batches = self._resolve_batches()
-        self.load = self._resolve_load()
+        caches = self._given([NOISE + "cache", TALKER + "cache"])
+        if caches and self["audio_decoder"] == "tfio":
+            raise InputError(f"--audio_decoder=tfio keeps no decoded audio. Drop --{min(caches)}.")
 
     def __getitem__(self, name: str) -> Any:
         return self.values[name]
@@ -68,7 +79,18 @@ class Config:
     def require(self, *names: str) -> None:
         for name in names:
             if not self[name]:
-                raise InputError(f"--{name} is missing. {FLAGS[name].help}")
+                raise InputError(f"--{name} is missing. {self._table[name].help}")
+
+    def names(self, *groups: str) -> list[str]:
+        """The flags of the groups. Those of a plug-in's effect count only while it is on."""
+        used = ("", *effects.BUILT_IN)
+        return [
+            flag.name
+            for group in groups
+            for flag in self._table.values()
+            if flag.group == group
+            and (flag.effect in used or self[f"audio_aug_{flag.effect}_probability"])
+        ]
 
     def _given(self, names: Iterable[str]) -> dict[str, Any]:
         return {name: self[name] for name in names if name in self.given}
@@ -78,7 +100,7 @@ class Config:
             self.values[name] = value
 
     def _resolve_folders(self, trained: Path | None) -> None:
-        self._default("checkpoint_dir", trained or _default_folder())
+        self._default("checkpoint_dir", trained or folders.default())
         own = self["checkpoint_dir"]
         self._default("summary_dir", own / "summaries")
         self._default("report_dir", None if own == checkpoints.SHIPPED else own / "report")
@@ -86,8 +108,8 @@ class Config:
         if self["load_checkpoint_dir"] == self["checkpoint_dir"]:  # DeepSpeech's way to resume.
             self.values["load_checkpoint_dir"] = None
 
-    def _range(self, field: str, default: tuple[float, float] | None = None) -> Any:
-        low_name, high_name = names = RANGES[field]
+    def _range(self, pattern: str, default: tuple[float, float] | None = None) -> Any:
+        low_name, high_name = names = flags.ends(pattern)
         for name, value in zip(names, default, strict=True) if default else ():
             self._default(name, value)
         low, high = self[low_name], self[high_name]
@@ -101,42 +123,47 @@ class Config:
             self.values.update(zip(names, ordered, strict=True))
         return self[low_name], self[high_name]
 
-    def _named(self, *fields: str) -> list[str]:
-        return [name for field in fields for name in RANGES.get(field) or [flags.MIX_FIELDS[field]]]
-
-    def _replace(self, fields: Iterable[str], replaced: Iterable[str], remedy: str) -> bool:
-        """Whether any of `fields` is given. If so, the `replaced` ones must not be."""
-        chosen = self._given(self._named(*fields))
-        if chosen and (clashing := self._given(self._named(*replaced))):
+    def _replace(self, names: Iterable[str], replaced: Collection[str], remedy: str) -> bool:
+        """Whether any of the flags `names` is given. If so, the `replaced` ones must not be."""
+        chosen = self._given(names)
+        if chosen and (clashing := self._given(replaced)):
             raise InputError(f"--{min(chosen)} cannot be used with --{min(clashing)}: {remedy}")
         if chosen:
-            self.values.update(dict.fromkeys(self._named(*replaced)))
+            self.values.update(dict.fromkeys(replaced))
         return bool(chosen)
 
-    def _resolve_mix(self) -> settings.MixSettings:
-        fields = {field: self[name] for field, name in flags.MIX_FIELDS.items()}
+    def _resolve_mix(self) -> MixSettings:
+        declared = mixing.declared()
+        fields: dict[str, Any] = {"plugin_settings": {}}
+        gains = [name for pattern in FIRST_GENERATION for name in flags.ends(pattern)]
+        levels = flags.of_mixing("snr_db", "audio_dbfs", "audio_gain_db", *PEAK_LIMITS)
         remedy = "generation 1's gains measure no level or SNR. Keep one kind of flag."
-        if self._replace(
-            FIRST_GENERATION, ("snr_db", "audio_dbfs", "audio_gain_db", *PEAK_LIMITS), remedy
-        ):
-            audio, noise = (self._range(*item) for item in FIRST_GENERATION.items())
+        if self._replace(gains, levels, remedy):
+            # Generation 1 multiplied amplitudes by 10^(v/10), so its values count double.
+            audio, noise = map(self._range, FIRST_GENERATION, _FIRST_GENERATION_DEFAULTS)
             fields["audio_gain_db"] = (2 * audio[0], 2 * audio[1])
             fields["noise_gain_db"] = (2 * noise[0], 2 * noise[1])
             fields |= dict.fromkeys(PEAK_LIMITS, math.inf)
-        elif self._replace(["audio_gain_db"], ["audio_dbfs"], "both set the level. Keep one."):
-            fields["audio_gain_db"] = self._range("audio_gain_db", (0.0, 0.0))
-        for field in ("snr_db", "audio_dbfs", "n_noises", "talker_snr_db", "n_talkers", "clip_db"):
-            if self[RANGES[field][0]] is not None:
-                fields[field] = self._range(field)
-        return settings.MixSettings(**fields)
+        elif self._replace(
+            flags.of_mixing("audio_gain_db"),
+            flags.of_mixing("audio_dbfs"),
+            "both set the level. Keep one.",
+        ):
+            self._range(declared["audio_gain_db"].flag, (0.0, 0.0))
+        for name, about in declared.items():
+            if about.flag and self[about.flag.format("min")] is not None:
+                is_ours = about.effect in ("", *effects.BUILT_IN)
+                value = self._range(about.flag) if about.setting.is_range else self[about.flag]
+                (fields if is_ours else fields["plugin_settings"])[name] = value
+        return MixSettings(**fields)
 
-    def _resolve_batches(self) -> settings.BatchSettings:
+    def _resolve_batches(self) -> BatchSettings:
         if self["xla"] and not self["crop_seconds"]:
             raise InputError(
                 "--xla would compile every length anew with --crop_seconds=0. Drop one."
             )
-        given = self._given(GROUPS["Batches"])
-        batches = settings.BatchSettings(
+        given = self._given(self.names("Batches"))
+        batches = BatchSettings(
             batch_size=given.get("train_batch_size"),
             stratify_by=given.get("stratify_by"),
             n_quantiles=given.get("n_quantiles"),
@@ -147,7 +174,7 @@ class Config:
         strata.check_request(batches)
         return batches
 
-    def _resolve_schedule(self) -> settings.Schedule:
+    def _resolve_schedule(self) -> BatchSchedule:
         bounds = ("curriculum_min_snr_db", "curriculum_max_snr_db")
         starts = self._given(["curriculum_shares", *bounds])
         if starts and not self["curriculum_epochs"]:
@@ -166,7 +193,7 @@ class Config:
                 raise InputError(
                     f"--{bounds[0]}={low:g} is above --{bounds[1]}={high:g}. Give both, in order."
                 )
-        return settings.Schedule(
+        return BatchSchedule(
             shares=self._shares("quantile_shares"),
             first_shares=self._shares("curriculum_shares"),
             first_snr_db=snr_db,
@@ -186,20 +213,50 @@ class Config:
             )
         return shares
 
-    def _resolve_load(self) -> settings.LoadSettings:
-        caches = self._given([NOISE + "cache", TALKER + "cache"])
-        if caches and self["audio_decoder"] == "tfio":
-            raise InputError(f"--audio_decoder=tfio keeps no decoded audio. Drop --{min(caches)}.")
-        return settings.LoadSettings(
+    @property
+    def load(self) -> LoadSettings:
+        return LoadSettings(
             speech_cache=self[TALKER + "cache"],
             noise_cache=self[NOISE + "cache"],
             decoder=self["audio_decoder"],
             skip_bad_files=self["skip_bad_files"],
+            rate_hz=self.rate_hz,
         )
 
-    def sources(self, *splits: str) -> dict[str, settings.Sources]:
+    @functools.cached_property
+    def rate_hz(self) -> int:
+        """The rate of the mixes: the flag's, or else that of the model that is read or tuned."""
+        asked = self["model_rate_hz"] if "model_rate_hz" in self.given else None
+        if self._is_trained:
+            own = folders.rate_hz(checkpoints.CheckpointFolder(self["checkpoint_dir"]))
+            if asked and asked != own:
+                log.warning(
+                    "The model works at %d Hz. As --model_rate_hz asks, audio is mixed and scored "
+                    "at %d Hz, and is resampled for the model.",
+                    own,
+                    asked,
+                )
+            return asked or own
+        if not asked and (source := self._source()) and source.spec_path.exists():
+            return source.stored_spec().rate_hz
+        return asked or DEFAULT_RATE_HZ
+
+    def metrics(self, has_reference: bool = True) -> list[Metric]:
+        words = re.findall(r"[^\s,;]+", (self["metrics"] or "").lower().replace("-", "_"))
+        where = f"--metrics={self['metrics']}"
+        chosen = [metrics.METRICS.get(word, where) for word in dict.fromkeys(words)]
+        chosen = chosen or list(
+            metrics.DEFAULT if has_reference else metrics.DEFAULT_WITHOUT_REFERENCE
+        )
+        for metric in chosen:
+            if metric.needs_reference and not has_reference:
+                raise InputError(f"{where}: {metric.name} needs clean files. Give --clean_dir.")
+            metric.check_installed()
+        return chosen
+
+    def sources(self, *splits: str) -> dict[str, Sources]:
         return {
-            split: settings.Sources(
+            split: Sources(
                 speech=self[f"{split}_files"] or (),
                 noise=self[f"{NOISE}{split}_dirs_or_files"] or (),
                 talkers=self[f"{TALKER}{split}_dirs_or_files"] or (),
@@ -214,36 +271,63 @@ class Config:
         """Fills a settings class whose fields are named as flags."""
         return kind(**{f.name: self[f.name] for f in dataclasses.fields(kind)})  # type: ignore[arg-type]
 
+    def training(self) -> TrainingSettings:
+        spec = self.resolve_model()
+        return TrainingSettings(
+            sources=self.sources(*SPLITS),
+            load=self.load,
+            mix=self.mix,
+            batches=self.batches,
+            evaluation_seed=self["evaluation_seed"],
+            spec=spec,
+            optimizer=self.section(OptimizerSettings),
+            devices=self.section(DeviceSettings),
+            run=self.section(RunSettings),
+        )
+
+    def _source(self) -> checkpoints.CheckpointFolder | None:
+        """The folder that decides which model is fine-tuned."""
+        if not self["load_checkpoint_dir"] or self["load_train"] == "init":
+            return None
+        # A run that has begun no longer needs the folder that it began from.
+        own = checkpoints.CheckpointFolder(self["checkpoint_dir"])
+        return own if own.states() else checkpoints.CheckpointFolder(self["load_checkpoint_dir"])
+
     def resolve_model(self) -> models.ModelSpec:
         """The model to train, with its own optimiser defaults. Fine-tuning takes the source's."""
-        if self["load_checkpoint_dir"] and self["load_train"] != "init":
-            # A run that has begun no longer needs the folder that it began from.
-            own = checkpoints.CheckpointFolder(self["checkpoint_dir"])
-            source = (
-                own if own.states() else checkpoints.CheckpointFolder(self["load_checkpoint_dir"])
-            )
-            found = source.read_spec()
-            asked = {"model": found.name, "model_size": found.size} | self._given(
-                ["model", "model_size"]
-            )
-            if tuple(asked.values()) == (found.name, found.size):
-                self.spec = found
-        self.spec = self.spec.updated(self._given(GROUPS["Model"] + GROUPS["Sampler"]))
-        self.values |= {"model": self.spec.name, "model_size": self.spec.size}
-        for name in GROUPS["Model"][2:] + GROUPS["Sampler"]:
-            self.values[name] = self.spec.settings.get(name)
-        recipe = models.recipe(self.spec.name)
-        defaults = recipe.optimizer | recipe.optimizer_by_size.get(self.spec.size, {})
-        if self["load_checkpoint_dir"] == checkpoints.SHIPPED and self["load_train"] != "init":
-            defaults["learning_rate"] = settings.FINE_TUNING_RATE
+        if source := self._source():
+            spec = source.read_spec()
+            found = {"model": spec.name, "model_size": spec.size, "model_rate_hz": spec.rate_hz}
+            for name, asked in self._given(found).items():
+                if asked != found[name]:
+                    raise InputError(
+                        f"{source.name}: holds {' '.join(map(_line, found, found.values()))}, not "
+                        f"--{name}={asked}. Leave that flag out to take the model from this folder."
+                    )
+        else:
+            spec = models.spec(self["model"], self["model_size"], self.rate_hz)
+        self.values |= {"model": spec.name, "model_size": spec.size, "model_rate_hz": spec.rate_hz}
+        options = self.names("Model", "Sampler")[3:]  # After those three.
+        spec, recipe = spec.updated(self._given(options)), models.recipe(spec.name)
+        for name in options:
+            self.values[name] = spec.settings[name] if name in recipe.default_options else None
+        defaults = {**recipe.optimizer, **recipe.optimizer_by_size.get(spec.size, {})}
+        if source and self["load_checkpoint_dir"] == checkpoints.SHIPPED:
+            defaults["learning_rate"] = FINE_TUNING_RATE
         for name, value in defaults.items():
             self._default(name, value)
-        return self.spec
+        return spec
 
     def trained_model(self) -> tuple[checkpoints.CheckpointFolder, models.ModelSpec]:
         """The folder to evaluate or enhance with, and its model with the sampler flags applied."""
         folder = checkpoints.CheckpointFolder(self["checkpoint_dir"])
-        return folder, folder.read_spec().updated(self._given(GROUPS["Sampler"]))
+        return folder, folder.read_spec().updated(self._given(self.names("Sampler")))
+
+    def with_values(self, values: dict[str, Any]) -> "Config":
+        """A copy whose flagfile has these values, or lacks the flags whose value is None."""
+        other = copy.copy(self)
+        other.values, other.given = self.values | values, self.given | set(values)
+        return other
 
     def record_batches(self, batch_size: int, groups: strata.Strata) -> None:
         """Notes what the data made of the batch flags."""
@@ -253,13 +337,16 @@ class Config:
             self.values["n_quantiles"] = groups.n_groups
 
     def by_flag(self, *groups: str) -> dict[str, Any]:
-        return {f"--{name}": self[name] for group in groups for name in GROUPS[group]}
+        return {f"--{name}": self[name] for name in self.names(*groups)}
+
+    def defaults_by_flag(self) -> dict[str, Any]:
+        return {f"--{name}": flag.default for name, flag in self._table.items()}
 
     def as_flagfile(self, *groups: str) -> str:
         sections = []
         for group in groups:
             # Folders inside the run's own must move with it.
-            names = [n for n in GROUPS[group] if n in self.given or n not in _FOLLOWING_FOLDERS]
+            names = [n for n in self.names(group) if n in self.given or n not in _FOLLOWING_FOLDERS]
             lines = [_line(name, self[name]) for name in names if self[name] is not None]
             sections += ["\n".join([f"# {group}", *lines, ""])] if lines else []
         return "\n".join(sections)
@@ -273,24 +360,9 @@ def _line(name: str, value: Any) -> str:
     return f"--{name}={text if is_plain else shlex.quote(text)}"
 
 
-def _default_folder() -> Path:
-    return platformdirs.user_data_path("se_tf") / "checkpoints"
-
-
-def _model_folder(text: str) -> Path:
-    is_shipped = text.lower() == checkpoints.SHIPPED_NAME
-    return checkpoints.SHIPPED if is_shipped else listing.absolute(text)
-
-
-def trained_folder(prefers_shipped: bool = False) -> Path:
-    """The run's folder or, if that holds no model, the one that the run would start from.
-
-    With neither named, it is the default folder for the flags of a run, and the shipped model
-    otherwise. Unless that is preferred, a model in the default folder comes before it.
-    """
-    named = [_model_folder(t) for t in (FLAGS.checkpoint_dir, FLAGS.load_checkpoint_dir) if t]
-    if not named:
-        named = [] if prefers_shipped and not FLAGS.train_files else [_default_folder()]
-        named += [] if FLAGS.train_files else [checkpoints.SHIPPED]
-    with_model = (path for path in named if checkpoints.CheckpointFolder(path).spec_path.exists())
-    return next(with_model, named[-1])
+def _expanded(flag: flags.Flag, value: Any) -> Any:
+    if flag.name.endswith("checkpoint_dir"):
+        return folders.of_model(value)
+    if flag.kind == "paths":
+        return ",".join(map(str, listing.split_paths(value)))
+    return listing.absolute(value) if flag.kind == "path" else value

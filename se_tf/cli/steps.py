@@ -1,15 +1,16 @@
 """Steps that several commands take."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from se_tf.cli import loading
 from se_tf.cli.config import Config
-from se_tf.cli.flags import NOISE
 from se_tf.corpus import splits
 from se_tf.corpus.stores import tfio_support
+from se_tf.pipeline.mixing.settings import NOISE, degrades
 from se_tf.scoring import report, sets, utterances
+from se_tf.scoring.metrics.base import Metric
 from se_tf.util import atomic, runtime
 from se_tf.util.errors import InputError
 
@@ -25,7 +26,7 @@ def load_corpus(config: Config, *names: str) -> splits.Corpus:
         tfio_support.check_installed()
     corpus = splits.load(config.sources(*names), config.load)
     for name, split in corpus.splits.items():
-        if not split.is_degraded:
+        if not degrades(config.mix, name, split):
             log.warning(
                 "The %s set has no noise, so %s. Give --%s%s_dirs_or_files.",
                 name,
@@ -53,8 +54,13 @@ def score_splits(config: Config, scored: Iterable[splits.Split]) -> None:
     named = {}
     for split in scored:
         mixes = Batches.for_evaluation(split, config.mix, config["evaluation_seed"]).examples()
-        named[split.name] = sets.from_mixes(split, mixes, enhancer.enhance), len(split.speech)
-    score_and_report(config, named, about, config["report_examples"])
+        named[split.name] = (
+            sets.from_mixes(mixes, enhancer.enhance, split.rate_hz),
+            len(split.speech),
+        )
+    score_and_report(
+        config, named, about, config["report_examples"], config.metrics(), config.rate_hz
+    )
 
 
 def score_and_report(
@@ -62,15 +68,19 @@ def score_and_report(
     named: Mapping[str, tuple[Iterable[utterances.Utterance], int]],
     about: dict[str, Any],
     examples: int,
-) -> None:
+    chosen: Sequence[Metric],
+    rate_hz: int,
+) -> dict[str, list[utterances.Row]]:
     """`named` gives each set's utterances and their number."""
     folder, rows = config["report_dir"], {}
     for name, (found, total) in named.items():
         count = min(examples, total)
         numbers = [n * total // count if config["spread_examples"] else n for n in range(count)]
         found = sets.with_examples(found, folder / "examples", name, set(numbers))
-        rows[name] = utterances.score_all(found, total, f"Scoring {name}")
-    print(f"\n{report.write(folder, rows, about)}\n\nScores: {folder / report.FILE_NAMES[0]}")
+        rows[name] = utterances.score_all(found, total, f"Scoring {name}", chosen)
+    tables = report.write(folder, rows, about, chosen, rate_hz)
+    print(f"\n{tables}\n\nScores: {folder / report.FILE_NAMES[0]}")
     if examples:
         pair = (folder / "examples" / f"{name}_0_{side}.wav" for side in utterances.SIDES)
         print("Listen: {}\n   and: {}".format(*pair))
+    return rows

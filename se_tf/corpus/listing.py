@@ -9,7 +9,7 @@ from pathlib import Path
 
 from se_tf import audio
 from se_tf.corpus import tables
-from se_tf.settings import Paths
+from se_tf.corpus.settings import Paths
 from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -36,10 +36,13 @@ class Entry:
         return self.columns.get("speaker", "")
 
     @property
+    def speaker_key(self) -> str:
+        """Equal for two files of one speaker, and empty if the speaker is not known."""
+        return tables.label_key(self.speaker)
+
+    @property
     def folder(self) -> str:
-        """A noise's kind: the CSV's `kind`, or else the folder that holds the file."""
-        if kind := self.columns.get("kind"):
-            return kind
+        """A short name for the folder that holds the file."""
         if self.line or self.path.parent in (self.source, self.source.parent):
             return self.path.parent.name
         return self.path.parent.relative_to(self.source).as_posix()
@@ -123,7 +126,7 @@ def list_folder(folder: Path, suffixes: frozenset[str] = audio.SUFFIXES) -> list
     unreadable = [p for p in files if p.suffix.lower() in _UNREADABLE_SUFFIXES - suffixes]
     advice = (
         f"{len(unreadable)} file(s) such as {unreadable[0].name} cannot be read; "
-        "convert .raw with bin/normalize_noise_audio.py and the others with ffmpeg."
+        "convert .raw with se-tf normalize-noise and the others with ffmpeg."
         if unreadable
         else "Put WAV, FLAC, Ogg or MP3 files in it."
     )

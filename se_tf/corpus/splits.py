@@ -9,10 +9,10 @@ import numpy as np
 
 from se_tf.corpus import listing, pairing, tables
 from se_tf.corpus.listing import Entry
+from se_tf.corpus.settings import LoadSettings, Sources
 from se_tf.corpus.stores import disk_cache, measure, store
 from se_tf.corpus.stores.store import Recordings
-from se_tf.settings import SAMPLE_RATE_HZ, LoadSettings, Sources
-from se_tf.util.errors import InputError
+from se_tf.util.errors import InputError, named
 
 log = logging.getLogger(__name__)
 
@@ -24,9 +24,8 @@ _STORE_OF_ROLE = {
     "noise": "noise",
     "impulse_responses": "noise",
 }
-_CACHE_FLAGS = {"speech": "audio_aug_mix_speech_cache", "noise": "audio_aug_mix_noise_cache"}
 _YES, _NO = ("", "1", "1.0", "1,0", "true", "yes"), ("0", "0.0", "0,0", "false", "no")
-PAIR_TOLERANCE_SAMPLES = 2  # Resampling rounds lengths.
+_PAIR_TOLERANCE_HZ = 8000  # Resampling rounds lengths, by up to one sample of this rate.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,9 +43,8 @@ class Split:
         return bool(self.noise or self.talkers or self.impulse_responses)
 
     @property
-    def is_degraded(self) -> bool:
-        """Whether the model's input differs from its target at all."""
-        return self.is_mixed or bool(self.noisy)
+    def rate_hz(self) -> int:
+        return self.speech.rate_hz
 
     def part(self, rows: np.ndarray) -> "Split":
         """Some of the utterances, with all the noise."""
@@ -156,19 +154,22 @@ def _list_all(sources: Mapping[str, Sources]) -> tuple[Listed, list[tuple[Entry,
 def _decode_all(
     listed: Listed, settings: LoadSettings, faults: dict[Path, str]
 ) -> dict[str, store.Store]:
-    paths: dict[str, dict[Path, None]] = {kind: {} for kind in _CACHE_FLAGS}
+    caches = {"speech": settings.speech_cache, "noise": settings.noise_cache}
+    paths: dict[str, dict[Path, None]] = {kind: {} for kind in caches}
     for roles in listed.values():
         for role, entries in roles.items():
             paths[_STORE_OF_ROLE[role]].update(dict.fromkeys(entry.path for entry in entries))
-    caches = {"speech": settings.speech_cache, "noise": settings.noise_cache}
-    lengths = {k: measure.read_headers(paths[k], faults) for k in paths if caches[k] is None}
+    rate_hz = settings.rate_hz
+    lengths = {
+        k: measure.read_headers(paths[k], rate_hz, faults) for k in paths if caches[k] is None
+    }
     keep = settings.decoder == "soundfile"
     if keep:
-        store.check_memory({_CACHE_FLAGS[k]: sum(found.values()) for k, found in lengths.items()})
+        store.check_memory({f"{k}_cache": sum(found.values()) for k, found in lengths.items()})
     return {
-        kind: store.decode(lengths[kind], faults, kind, keep)
+        kind: store.decode(lengths[kind], rate_hz, faults, kind, keep)
         if cache is None
-        else disk_cache.load(cache, list(paths[kind]), faults, kind)
+        else disk_cache.load(cache, list(paths[kind]), rate_hz, faults, kind)
         for kind, cache in caches.items()
     }
 
@@ -182,8 +183,8 @@ def _drop_bad_files(
         for clean, noisy in zip(roles["speech"], roles["noisy"], strict=True):
             if clean.path in faults or noisy.path in faults:
                 continue
-            lengths = speech.facts[noisy.path].length, speech.facts[clean.path].length
-            if abs(lengths[0] - lengths[1]) <= PAIR_TOLERANCE_SAMPLES:
+            lengths = speech.measurements[noisy.path].length, speech.measurements[clean.path].length
+            if abs(lengths[0] - lengths[1]) <= max(speech.rate_hz // _PAIR_TOLERANCE_HZ, 2):
                 pairs.append((clean, noisy))
             else:
                 cause = "{} samples, but its clean file has {}. Align the pair.".format(*lengths)
@@ -196,9 +197,10 @@ def _drop_bad_files(
 
 def _report(bad: list[tuple[Entry, str]]) -> str:
     lines = [entry.describe(cause) for entry, cause in bad]
+    skip = named("skip_bad_files", True)
     if len(lines) == 1:
-        return f"{lines[0]} Or pass --skip_bad_files."
-    return "\n".join([*lines, f"{len(lines)} bad files. Mend them, or pass --skip_bad_files."])
+        return f"{lines[0]} Or pass {skip}."
+    return "\n".join([*lines, f"{len(lines)} bad files. Mend them, or pass {skip}."])
 
 
 def _noise_flags(entries: list[Entry]) -> np.ndarray:
@@ -211,8 +213,7 @@ def _noise_flags(entries: list[Entry]) -> np.ndarray:
 
 def _summary(split: Split) -> str:
     return "; ".join(
-        f"{role.replace('_', ' ')} {len(found)} file(s), "
-        f"{found.lengths.sum() / SAMPLE_RATE_HZ / 60:.1f} min"
+        f"{role.replace('_', ' ')} {len(found)} file(s), {found.seconds / 60:.1f} min"
         for role, found in split.roles()
         if found
     )
@@ -228,7 +229,9 @@ def warn_of_overlap(splits: dict[str, Split]) -> None:
             "noise file(s)": _names_by_content(split.noise),
             "speech file(s)": _names_by_content(*voices),
             "impulse response(s)": _names_by_content(split.impulse_responses),
-            "speaker(s)": {e.speaker: e.speaker for r in voices for e in r.entries if e.speaker},
+            "speaker(s)": {
+                e.speaker_key: e.speaker for r in voices for e in r.entries if e.speaker_key
+            },
         }
 
     seen = shareable(splits["train"])
@@ -247,7 +250,7 @@ def warn_of_overlap(splits: dict[str, Split]) -> None:
 
 def _names_by_content(*groups: Recordings) -> dict[object, str]:
     return {
-        facts.checksum: entry.path.name
+        measurements.checksum: entry.path.name
         for group in groups
-        for entry, facts in zip(group.entries, group.facts, strict=True)
+        for entry, measurements in zip(group.entries, group.measurements, strict=True)
     }

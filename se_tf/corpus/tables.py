@@ -5,6 +5,7 @@ import io
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
@@ -115,10 +116,23 @@ def holds_labels(cells: Sequence[str]) -> bool:
     return bool(filled) and not any(re.match(r"[-+−.,]?\d", cell) for cell in filled)
 
 
+def folded(label: str) -> str:
+    """The same for labels that differ only in letter case, spacing or Unicode form."""
+    # Folding the case can undo composition, and depends on the order of the accents.
+    lowered = unicodedata.normalize("NFD", label).casefold()
+    return " ".join(unicodedata.normalize("NFC", lowered).split())
+
+
+def label_key(cell: str) -> str:
+    """What `S01` and `s01` have in common. It is empty for a cell without a value."""
+    key = folded(cell)
+    return "" if key in _NO_VALUE and key != "none" else key
+
+
 def parse_labels(cells: Sequence[str]) -> list[str]:
-    """`F` and `f` are one label, spelt as it first comes. A cell without a value is empty."""
-    spellings = dict.fromkeys(_NO_VALUE - {"none"}, "")
-    return [spellings.setdefault(" ".join(cell.casefold().split()), cell) for cell in cells]
+    """Spells each label as it first comes. A cell without a value is empty."""
+    spellings = {"": ""}
+    return [spellings.setdefault(label_key(cell), cell) for cell in cells]
 
 
 def parse_numbers(cells: Sequence[str], places: Sequence[str], column: str) -> list[float]:

@@ -3,15 +3,13 @@
 import numpy as np
 
 from se_tf.inference.network import Network
-from se_tf.settings import SAMPLE_RATE_HZ
 
-WHOLE_SAMPLES = 30 * SAMPLE_RATE_HZ  # An utterance is never cut, so that scores are the paper's.
-_OVERLAP_SAMPLES = SAMPLE_RATE_HZ // 2
-_FADE_IN = np.sin(np.linspace(0, np.pi / 2, _OVERLAP_SAMPLES, dtype=np.float32)) ** 2
+WHOLE_SECONDS = 30  # An utterance is never cut, so that scores are the paper's.
+_OVERLAP_SECONDS = 0.5
 _NOTHING = np.zeros(0, np.float32)
 
 
-class Carried:
+class CausalChannel:
     """For a causal network. After the `last` samples it may return a few too many."""
 
     def __init__(self, network: Network) -> None:
@@ -35,17 +33,20 @@ class Carried:
         return output
 
 
-class CrossFaded:
+class PiecewiseChannel:
     """For a network that looks ahead. A long signal is run in pieces that fade into each other."""
 
     def __init__(self, network: Network) -> None:
         self._network, self._waiting, self._fading = network, _NOTHING, _NOTHING
+        overlap = min(round(_OVERLAP_SECONDS * network.rate_hz), network.piece_samples // 2)
+        self._fade_in = np.sin(np.linspace(0, np.pi / 2, overlap, dtype=np.float32)) ** 2
 
     def push(self, samples: np.ndarray, last: bool) -> np.ndarray:
         self._waiting = np.concatenate([self._waiting, samples])
         size, outputs = self._network.piece_samples, [_NOTHING]
-        while len(self._waiting) > (size if len(self._fading) else WHOLE_SAMPLES):
-            output, self._fading = np.split(self._run(self._waiting[:size]), [-_OVERLAP_SAMPLES])
+        whole, overlap = max(WHOLE_SECONDS * self._network.rate_hz, size), len(self._fade_in)
+        while len(self._waiting) > (size if len(self._fading) else whole):
+            output, self._fading = np.split(self._run(self._waiting[:size]), [-overlap])
             outputs.append(output)
             self._waiting = self._waiting[len(output) :]
         if last and len(self._waiting):
@@ -55,6 +56,6 @@ class CrossFaded:
     def _run(self, piece: np.ndarray) -> np.ndarray:
         output = self._network.run(piece, None)[0].copy()
         if len(self._fading):
-            start = output[:_OVERLAP_SAMPLES]
-            start[:] = self._fading + _FADE_IN * (start - self._fading)
+            start = output[: len(self._fade_in)]
+            start[:] = self._fading + self._fade_in * (start - self._fading)
         return output

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from se_tf.models import kernels
+from se_tf.util import runtime
 
 _MIN_PRODUCT_CHANNELS = 32
 
@@ -19,6 +20,7 @@ class InsideXla(kernels.Kernels):
     """
 
     has_fft = False
+    has_own_recurrence = True
 
 
 class AroundOneDnn(kernels.Kernels):
@@ -26,6 +28,8 @@ class AroundOneDnn(kernels.Kernels):
 
     XLA's own kernel gradients take 8 times as long as oneDNN's, so the U-Net is not compiled whole.
     """
+
+    has_own_recurrence = True
 
     def convolve(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         if kernel.shape[0] == 1:
@@ -46,7 +50,7 @@ class AroundOneDnn(kernels.Kernels):
 
 
 def for_inference() -> kernels.Kernels:
-    return kernels.Kernels() if tf.config.list_logical_devices("GPU") else AroundOneDnn()
+    return kernels.Kernels() if runtime.gpu_count() else AroundOneDnn()
 
 
 def traced(function: Callable[..., Any], signature: list[Any]) -> Any:

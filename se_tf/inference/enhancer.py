@@ -5,19 +5,24 @@ from pathlib import Path
 
 import numpy as np
 
+from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.inference.network import Network
 from se_tf.inference.stream import Stream
 from se_tf.models import checkpoints
-from se_tf.settings import SAMPLE_RATE_HZ
 
 
 class Enhancer:
     def __init__(self, network: Network) -> None:
         self._network = network
 
+    @property
+    def model_rate_hz(self) -> int:
+        """The model's own rate. Audio at another is resampled to it and back."""
+        return self._network.rate_hz
+
     @classmethod
     def load(cls, checkpoint_dir: str | os.PathLike[str] | None = None) -> "Enhancer":
-        """Loads the shipped model, or one that `se_tf.train` or `se_tf.export` wrote."""
+        """Loads the shipped model, or one that `se-tf train` or `se-tf export` wrote."""
         is_shipped = checkpoint_dir is None or checkpoint_dir == checkpoints.SHIPPED_NAME
         path = checkpoints.SHIPPED if is_shipped else Path(checkpoint_dir or "").expanduser()
         folder = checkpoints.CheckpointFolder(path)
@@ -33,7 +38,7 @@ class Enhancer:
     def enhance(
         self,
         samples: np.ndarray,
-        sample_rate_hz: int = SAMPLE_RATE_HZ,
+        sample_rate_hz: int = DEFAULT_RATE_HZ,
         *,
         attenuation_limit_db: float | None = None,
     ) -> np.ndarray:
@@ -42,7 +47,7 @@ class Enhancer:
         return np.concatenate([stream.process(samples), stream.flush()])
 
     def stream(
-        self, sample_rate_hz: int = SAMPLE_RATE_HZ, *, attenuation_limit_db: float | None = None
+        self, sample_rate_hz: int = DEFAULT_RATE_HZ, *, attenuation_limit_db: float | None = None
     ) -> Stream:
         """For audio that arrives in chunks. Each stream has a state of its own."""
         return Stream(self._network, sample_rate_hz, attenuation_limit_db)

@@ -99,8 +99,10 @@ def _enhance_file(
                 advance(len(block) / file.frames)
 
         same_kind = source.suffix.lower() == target.suffix.lower()
-        form = audio.Form(file.samplerate, file.channels, file.subtype, file.format * same_kind)
-        write_unclipped(target, streamed(streams(file.samplerate), blocks()), form)
+        file_format = audio.FileFormat(
+            file.samplerate, file.channels, file.subtype, file.format * same_kind
+        )
+        write_unclipped(target, streamed(streams(file.samplerate), blocks()), file_format)
 
 
 def streamed(stream: Stream, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -108,10 +110,12 @@ def streamed(stream: Stream, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarra
     yield stream.flush()
 
 
-def write_unclipped(path: Path, blocks: Iterable[np.ndarray], form: audio.Form) -> None:
+def write_unclipped(
+    path: Path, blocks: Iterable[np.ndarray], file_format: audio.FileFormat
+) -> None:
     """The peak is known only at the end, so a long recording waits in a temporary file."""
-    form, peak = form.for_file(path), 0.0
-    form.check(path)
+    file_format, peak = file_format.for_file(path), 0.0
+    file_format.check(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(path.parent)) as waiting:
         for block in blocks:
@@ -119,12 +123,12 @@ def write_unclipped(path: Path, blocks: Iterable[np.ndarray], form: audio.Form) 
             waiting.write(block.tobytes())
         if not math.isfinite(peak):
             raise audio.AudioError(path, "the model's output is not finite. Use another model.")
-        excess = 1.0 if form.subtype in ("FLOAT", "DOUBLE") else max(peak, 1.0)
-        audio.write_blocks(path, _replayed(waiting, form.channels, excess), form)
+        excess = 1.0 if file_format.subtype in ("FLOAT", "DOUBLE") else max(peak, 1.0)
+        audio.write_blocks(path, _replayed(waiting, file_format.channels, excess), file_format)
         # A lossy codec overshoots its input, by as much as only decoding can tell.
-        while form.subtype in _LOSSY and (peak := _peak_of(path)) > 1:
+        while file_format.subtype in _LOSSY and (peak := _peak_of(path)) > 1:
             excess *= 1.03 * peak
-            audio.write_blocks(path, _replayed(waiting, form.channels, excess), form)
+            audio.write_blocks(path, _replayed(waiting, file_format.channels, excess), file_format)
     if excess > 1:
         log.warning("%s: turned down %.2f dB so as not to clip.", path, 20 * math.log10(excess))
 

@@ -20,7 +20,7 @@ class KerasNetwork:
     """
 
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self.model, self.rate_hz = model, model.rate_hz
         self.hop_samples, self.delay_samples = model.hop_samples, model.delay_samples
         self.piece_samples = model.piece_samples
         signature = [tf.TensorSpec((1, None))]
@@ -46,9 +46,11 @@ def restore(
     try:
         model = models.build(spec)
         model.assign(weights)
+    except InputError:
+        raise
     except (TypeError, ValueError, IndexError) as error:
         cause = " ".join(str(error).split())
         raise InputError(
-            f"{folder.spec_path}: {cause}. Restore the folder as it was saved."
+            f"{folder.spec_path}: {cause}. Restore the folder, and any plug-in, as it was saved."
         ) from None
     return model

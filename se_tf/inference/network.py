@@ -6,8 +6,9 @@ import numpy as np
 
 
 class Network(Protocol):
-    """Samples are float32 [samples] at 16 kHz."""
+    """Samples are float32 [samples] at `rate_hz`."""
 
+    rate_hz: int
     hop_samples: int  # 0 unless it is causal.
     delay_samples: int
     piece_samples: int  # How much of a long signal to run at once.

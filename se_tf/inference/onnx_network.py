@@ -6,9 +6,9 @@ import numpy as np
 import onnxruntime
 
 from se_tf.models import checkpoints
+from se_tf.util import versioned
 from se_tf.util.errors import InputError
 
-FORMAT_VERSION = 1
 INPUTS, OUTPUTS = ("noisy", "state"), ["enhanced", "next_state"]
 _PIECE_HOPS = 128  # The activations of this many stay in a core's cache.
 
@@ -21,13 +21,14 @@ class OnnxNetwork:
         content = path.read_bytes()
         try:
             self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-            about = self._session.get_modelmeta().custom_metadata_map
-            version = int(about["format_version"])
+        except Exception:  # ONNX Runtime's errors have no base class of their own.
+            raise InputError(f"{path}: damaged, or not from se-tf export. Export again.") from None
+        with versioned.reading(path, "Export again"):
+            stored = self._session.get_modelmeta().custom_metadata_map
+            about = versioned.checked(path, stored, checkpoints.FORMAT_VERSION)
+            self.rate_hz = checkpoints.stored_rate(about["sample_rate_hz"])
             self.hop_samples = int(about["hop_samples"])
             self.delay_samples = int(about["delay_samples"])
-        except Exception:  # ONNX Runtime's errors have no base class of their own.
-            raise InputError(f"{path}: damaged, or not from se_tf.export. Export again.") from None
-        checkpoints.check_version(path, version, FORMAT_VERSION)
         self.piece_samples = _PIECE_HOPS * self.hop_samples
 
     def initial_state(self) -> np.ndarray:

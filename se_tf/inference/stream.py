@@ -6,8 +6,11 @@ from se_tf import audio
 from se_tf.audio import resampling
 from se_tf.inference import channels
 from se_tf.inference.network import Network
-from se_tf.settings import SAMPLE_RATE_HZ
 from se_tf.util.errors import InputError
+from se_tf.util.setting import Cap, Setting
+
+_RATE = Setting(audio.DEFAULT_RATE_HZ, "", audio.MIN_RATE_HZ, audio.MAX_RATE_HZ)
+_LIMIT = Cap(0.0, low=0)
 
 
 def _checked(samples: np.ndarray) -> np.ndarray:
@@ -31,13 +34,9 @@ class Stream:
     def __init__(
         self, network: Network, sample_rate_hz: int, attenuation_limit_db: float | None
     ) -> None:
-        if not audio.MIN_RATE_HZ <= sample_rate_hz <= audio.MAX_RATE_HZ:
-            raise InputError(
-                f"sample_rate_hz={sample_rate_hz}: must be within "
-                f"{audio.MIN_RATE_HZ}..{audio.MAX_RATE_HZ}."
-            )
-        if attenuation_limit_db is not None and not attenuation_limit_db >= 0:
-            raise InputError(f"attenuation_limit_db={attenuation_limit_db}: must be at least 0.")
+        _RATE.check("sample_rate_hz", sample_rate_hz)
+        if attenuation_limit_db is not None:
+            _LIMIT.check("attenuation_limit_db", attenuation_limit_db)
         self._network, self._rate_hz = network, sample_rate_hz
         limit_db = np.inf if attenuation_limit_db is None else attenuation_limit_db
         self._dry_share = float(10 ** (-limit_db / 20))
@@ -64,18 +63,18 @@ class Stream:
         return output
 
     def _begin(self, count: int) -> None:
-        kind = channels.Carried if self._network.hop_samples else channels.CrossFaded
+        kind = channels.CausalChannel if self._network.hop_samples else channels.PiecewiseChannel
         self._channels = [kind(self._network) for _ in range(count)]
-        if self._rate_hz != SAMPLE_RATE_HZ:
-            self._down = resampling.start(self._rate_hz, SAMPLE_RATE_HZ, count)
-            self._up = resampling.start(SAMPLE_RATE_HZ, self._rate_hz, count)
+        if self._rate_hz != self._network.rate_hz:
+            self._down = resampling.start(self._rate_hz, self._network.rate_hz, count)
+            self._up = resampling.start(self._network.rate_hz, self._rate_hz, count)
 
     def _advance(self, chunk: np.ndarray, owed: np.ndarray, last: bool) -> np.ndarray:
         x = chunk.reshape(len(chunk), len(self._channels))
-        if self._rate_hz != SAMPLE_RATE_HZ:
+        if self._rate_hz != self._network.rate_hz:
             x = self._down.resample_chunk(x, last)
         x = np.stack([own.push(x[:, n], last) for n, own in enumerate(self._channels)], axis=1)
-        if self._rate_hz != SAMPLE_RATE_HZ:
+        if self._rate_hz != self._network.rate_hz:
             x = self._up.resample_chunk(x, last)
         if last and len(x) < len(owed):  # Resampling rounds the length.
             x = np.pad(x, ((0, len(owed) - len(x)), (0, 0)))

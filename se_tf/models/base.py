@@ -15,21 +15,31 @@ Seeds = Callable[[], int]
 class Model(keras.layers.Layer):
     """Waveform in, waveform out. A model owns its normalisation, front end and loss.
 
-    Waveforms are float32 [batch, samples] at 16 kHz, at any level and of any length.
+    Waveforms are float32 [batch, samples] at `rate_hz`, at any level and of any length.
     """
 
-    # A causal model sets these and implements `initial_state` and `stream`.
+    # A causal model sets these and implements `initial_state` and `stream`, in place of `call`.
     hop_samples = 0
     delay_samples = 0
-    piece_samples = 160_000  # How much of a long signal to enhance at once, to bound memory.
+    _names_its_layers = False
 
-    def __init__(self) -> None:
+    def __init__(self, rate_hz: int) -> None:
         super().__init__(dtype="float32")
-        self.built = True  # Constructors create all weights.
+        self.rate_hz = rate_hz
+        # How much of a long signal to enhance at once, to bound memory.
+        self.piece_samples = 10 * rate_hz
+        self.built = True  # It has no `build`: its constructor or its layers create the weights.
 
     def call(self, noisy: Tensor) -> Tensor:
         """Returns the enhanced waveform, aligned with `noisy` and as long."""
-        raise NotImplementedError
+        if not self.hop_samples:
+            raise NotImplementedError("call")
+        batch_size, length = ops.shape(noisy)
+        padding = self.delay_samples + -(length + self.delay_samples) % self.hop_samples
+        output, _ = self.stream(
+            ops.pad(noisy, ((0, 0), (0, padding))), self.initial_state(batch_size)
+        )
+        return output[:, self.delay_samples : self.delay_samples + length]
 
     def example_losses(
         self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor
@@ -39,20 +49,23 @@ class Model(keras.layers.Layer):
         Samples from int32 `lengths` [batch] on are padding. int32 `seeds` [batch, 2] are all the
         randomness that the loss may use.
         """
-        raise NotImplementedError
+        raise NotImplementedError("example_losses")
 
     def initial_state(self, batch_size: Any) -> list[Tensor]:
-        raise NotImplementedError
+        """Zeros, each float32 [batch, width]."""
+        raise NotImplementedError("initial_state")
 
     def stream(self, chunk: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         """Enhances a whole number of hops. The output runs `delay_samples` behind the input."""
-        raise NotImplementedError
+        raise NotImplementedError("stream")
 
     def parameter_count(self) -> int:
         return sum(int(np.prod(weight.shape)) for weight in self.trainable_weights)
 
     def named_weights(self) -> dict[str, keras.Variable]:
-        """Stored models use these names, so every layer is given one that is unique."""
+        """Stored models use these names. Those that Keras makes up differ from build to build."""
+        if not self._names_its_layers:
+            return {f"{number}/{weight.name}": weight for number, weight in enumerate(self.weights)}
         named = {weight.path: weight for weight in self.weights}
         if len(named) != len(self.weights):
             raise ValueError("Two layers of this model have the same name.")
@@ -72,10 +85,6 @@ class Model(keras.layers.Layer):
                 raise ValueError(f"the weight {name} does not fit the network")
         for name, weight in weights.items():
             weight.assign(arrays[name])
-
-
-def has_gpu() -> bool:
-    return any("gpu" in device.lower() for device in keras.distribution.list_devices())
 
 
 def seed_sequence(seed: int) -> Seeds:

@@ -6,8 +6,6 @@
 import contextlib
 import dataclasses
 import json
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,10 +14,13 @@ import filelock
 import numpy as np
 
 from se_tf import models
-from se_tf.util import atomic
+from se_tf.audio.rates import DEFAULT_RATE_HZ, MODEL_RATE
+from se_tf.models.registry import MODELS
+from se_tf.util import atomic, versioned
 from se_tf.util.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Of model.json and of exports.
+_ARCHIVE_VERSION = 1
 FLAGS_NAME = "flags.txt"
 ONNX_NAME = "model.onnx"
 SHIPPED_NAME = "shipped"  # In place of a path, this word names the model in the package.
@@ -28,6 +29,18 @@ AVERAGE = "average/"  # Names the averaged weights in a training state.
 _HEADER = "header.json"  # Names the JSON inside an archive, as UTF-8 bytes.
 
 Arrays = Mapping[str, np.ndarray]
+
+
+def version_for(rate_hz: int) -> int:
+    """Version 2 adds the rate, which a reader of version 1 would take for 16 kHz."""
+    return 1 if rate_hz == DEFAULT_RATE_HZ else 2
+
+
+def stored_rate(value: Any) -> int:
+    """Raises ValueError, which counts as damage, for a rate that no model has."""
+    if not MODEL_RATE.allows(rate_hz := DEFAULT_RATE_HZ if value is None else int(value)):
+        raise ValueError(rate_hz)
+    return rate_hz
 
 
 class CheckpointFolder:
@@ -69,24 +82,26 @@ class CheckpointFolder:
             lock.release()
 
     def write_spec(self, spec: models.ModelSpec) -> None:
-        atomic.write_json(self.spec_path, {"format_version": FORMAT_VERSION, **vars(spec)})
+        versioned.write_json(self.spec_path, version_for(spec.rate_hz), vars(spec))
 
-    def read_spec(self) -> models.ModelSpec:
+    def stored_spec(self) -> models.ModelSpec:
+        """As it was written, whether or not its model is registered now."""
         if self.path.is_file():
             raise InputError(f"{self.path}: this is a file. Name the folder that holds the model.")
         if not self.spec_path.is_file():
             raise InputError(
-                f"{self.path}: no model.json here. Name a folder that se_tf.train wrote."
+                f"{self.path}: no model.json here. Name a folder that se-tf train wrote."
             )
-        with _reading(self.spec_path):
-            content = _checked(self.spec_path, json.loads(self.spec_path.read_bytes()))
-            spec = models.ModelSpec(content["name"], content["size"], dict(content["settings"]))
-        if spec.name not in models.names():
-            raise InputError(
-                f"{self.spec_path}: this se_tf has no model {spec.name!r}. Upgrade it."
-            )
+        content = versioned.read_json(self.spec_path, FORMAT_VERSION)
+        with versioned.reading(self.spec_path):
+            name, size, settings = str(content["name"]), content["size"], dict(content["settings"])
+            return models.ModelSpec(name, size, settings, stored_rate(content.get("rate_hz")))
+
+    def read_spec(self) -> models.ModelSpec:
+        spec = self.stored_spec()
         # A setting that a later release adds has the default under which older models ran.
-        return dataclasses.replace(spec, settings=models.recipe(spec.name).options | spec.settings)
+        defaults = MODELS.get(spec.name, str(self.spec_path)).default_options
+        return dataclasses.replace(spec, settings=defaults | spec.settings)
 
     def write_weights(self, weights: Arrays, about: dict[str, Any]) -> None:
         _write_archive(self.weights_path, weights, about)
@@ -115,7 +130,7 @@ class CheckpointFolder:
 
 
 def _write_archive(path: Path, arrays: Arrays, header: dict[str, Any]) -> None:
-    text = json.dumps({"format_version": FORMAT_VERSION, **header})
+    text = json.dumps({"format_version": _ARCHIVE_VERSION, **header})
     members: dict[str, Any] = {_HEADER: np.frombuffer(text.encode(), np.uint8), **arrays}
     with atomic.writing(path) as file:
         np.savez(file, **members)
@@ -123,38 +138,11 @@ def _write_archive(path: Path, arrays: Arrays, header: dict[str, Any]) -> None:
 
 def _read_archive(path: Path, prefix: str = "") -> tuple[Arrays, dict[str, Any]]:
     with _reading(path), open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
-        header = _checked(path, json.loads(archive[_HEADER].tobytes()))
+        header = versioned.checked(path, json.loads(archive[_HEADER].tobytes()), _ARCHIVE_VERSION)
         names = [name for name in archive.files if name != _HEADER and name.startswith(prefix)]
         return {name.removeprefix(prefix): archive[name] for name in names}, header
 
 
-def check_version(path: Path, version: int, newest: int) -> None:
-    if version > newest:
-        raise InputError(
-            f"{path}: format {version} is from a newer se_tf, and this one reads up to "
-            f"{newest}. Upgrade se_tf."
-        )
-
-
-def _checked(path: Path, header: dict[str, Any]) -> dict[str, Any]:
-    check_version(path, header.pop("format_version"), FORMAT_VERSION)
-    return header
-
-
-@contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        EOFError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ):
-        remedy = "Delete it to go on from the one before" if "state-" in path.name else "Restore it"
-        raise InputError(f"{path}: damaged, or not written by se_tf. {remedy}.") from None
+def _reading(path: Path) -> contextlib.AbstractContextManager[None]:
+    remedy = "Delete it to go on from the one before" if "state-" in path.name else "Restore it"
+    return versioned.reading(path, remedy)

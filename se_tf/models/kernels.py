@@ -16,6 +16,7 @@ class Kernels:
     """Plain `keras.ops`. A subclass computes the same values in a way that suits some device."""
 
     has_fft = True  # Without one, transforms multiply by the DFT matrix.
+    has_own_recurrence = False  # Whether GRUs train with `light.recurrence`, which suits a CPU.
 
     def convolve(self, x: Tensor, kernel: Tensor) -> Tensor:
         """Of [batch, bin, frame, channel], with stride 1 and zero padding that keeps the size."""

@@ -201,7 +201,7 @@ def spec_of(config: Mapping[str, Any]) -> models.ModelSpec:
     }
     recipe = models.recipe(name)
     size = next((size for size, known in recipe.sizes.items() if known == shape), "imported")
-    spec = models.ModelSpec(name, size, shape | recipe.options)
+    spec = models.ModelSpec(name, size, shape | recipe.default_options)
     return spec.updated({option: values.get(path) for option, path in _OPTIONS.items()})
 
 

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from se_tf.corpus.settings import SPLITS
 from se_tf.corpus.splits import Split
 from se_tf.pipeline.draws import Draws
-from se_tf.pipeline.mixing import effects, mixer
-from se_tf.pipeline.mixing.plan import Plan, Planner
+from se_tf.pipeline.mixing import mixer, records
+from se_tf.pipeline.mixing.plan import MixPlan, MixPlanner, key_of
+from se_tf.pipeline.mixing.settings import FOR_TRAINING, UNTOUCHED, MixSettings
 from se_tf.pipeline.sampling import sampler, strata
+from se_tf.pipeline.sampling.settings import STEADY, BatchSchedule, BatchSettings
 from se_tf.pipeline.windows import Rows, Windows
-from se_tf.settings import SAMPLE_RATE_HZ, SPLITS, STEADY, UNTOUCHED, MixSettings, Schedule
 
 Batch = dict[str, Any]
 Keys = tuple[str, ...] | None  # The parts of a batch to compute; None is all of them.
@@ -36,7 +38,7 @@ class Batches:
         batch_size: int,
         crop_samples: int,
         seed: int,
-        schedule: Schedule = STEADY,
+        schedule: BatchSchedule = STEADY,
     ) -> None:
         self.split, self.batch_size, self.crop_samples = split, batch_size, crop_samples
         self.strata = groups or strata.unstratified(len(split.speech))
@@ -45,12 +47,14 @@ class Batches:
         if not split.is_mixed:
             levels = ("audio_gain_db", "limit_audio_peak_dbfs")
             mix = dataclasses.replace(mix, **{name: getattr(UNTOUCHED, name) for name in levels})
-        self._mix, self._planner = mix, Planner(split, mix, crop_samples)
+        # Training files that are scored get the effects of dev.
+        use = "dev" if self._is_fixed and split.name == "train" else split.name
+        self._mix, self._planner = mix, MixPlanner(split, use, mix, crop_samples)
         longest = crop_samples or split.speech.lengths.max()
         self._windows = {
             role: Windows(recordings, role in _LOOPED and recordings.lengths.min() < longest)
             for role, recordings in split.roles()
-            if recordings
+            if recordings and role != "impulse_responses"
         }
         entries = split.speech.entries
         with tf.device("CPU:0"):
@@ -70,22 +74,18 @@ class Batches:
         mix: MixSettings,
         groups: strata.Strata,
         batch_size: int,
-        crop_seconds: float,
-        seed: int,
-        schedule: Schedule = STEADY,
+        settings: BatchSettings,
     ) -> "Batches":
-        crop_samples = round(crop_seconds * SAMPLE_RATE_HZ)
-        return cls(split, mix, groups, batch_size, crop_samples, seed, schedule)
+        crop_samples = round(settings.crop_seconds * split.rate_hz)
+        return cls(split, mix, groups, batch_size, crop_samples, settings.seed, settings.schedule)
 
     @classmethod
     def for_evaluation(cls, split: Split, mix: MixSettings, seed: int) -> "Batches":
         """Whole utterances, one at a time and in order, the same in every epoch."""
-        mix = dataclasses.replace(
-            mix, clean_probability=0, filter_probability=0, bandpass_probability=0, first_epoch=0
-        )
+        mix = dataclasses.replace(mix, **FOR_TRAINING)
         return cls(split, mix, None, 1, 0, seed)
 
-    def plan(self, epoch: int) -> tuple[np.ndarray, Plan]:
+    def plan(self, epoch: int) -> tuple[np.ndarray, MixPlan]:
         """Returns the rows in the order of use, and everything else that is drawn."""
         if self._is_fixed:
             draws = Draws(self._seed, SPLITS.index(self.split.name))
@@ -96,7 +96,7 @@ class Batches:
         snr_db = self._schedule.snr_db_in(epoch, self._mix.snr_db)
         return rows, self._planner.plan(rows, draws, snr_db)
 
-    def _batched_plan(self, epoch: int, first_batch: int) -> tuple[np.ndarray, Plan]:
+    def _batched_plan(self, epoch: int, first_batch: int) -> tuple[np.ndarray, MixPlan]:
         rows, plan = self.plan(epoch)
         return (
             rows[first_batch * self.batch_size :],
@@ -155,19 +155,20 @@ class Batches:
             return self._applied(tf.data.Dataset.counter(first_epoch).map(_plain(plan)), keys)
 
     def examples(self, epoch: int = 0) -> Iterator[Batch]:
-        """Yields an epoch one example at a time, as NumPy values, with the draws under "plan"."""
+        """Yields an epoch one example at a time, as NumPy values, described under "record"."""
         _, plan = self.plan(epoch)
         for number, batch in enumerate(self.epoch(epoch).as_numpy_iterator()):
             for index in range(self.batch_size):
                 position = number * self.batch_size + index
                 drawn = tf.nest.map_structure(lambda x, at=position: x[at], plan)
                 example = {name: values[index] for name, values in batch.items()}
-                yield {**example, "batch": number, "plan": drawn}
+                record = records.describe(self.split, self._planner.effects, example, drawn)
+                yield {**example, "batch": number, "record": record}
 
     def _build(self, plans: tf.data.Dataset, keys: Keys) -> tf.data.Dataset:
         slices = tf.data.Dataset.from_tensor_slices
 
-        def speech(rows: tf.Tensor, plan: Plan) -> tf.data.Dataset:
+        def speech(rows: tf.Tensor, plan: MixPlan) -> tf.data.Dataset:
             batches = sampler.round_robin(rows, self.strata, self.batch_size)
             return tf.data.Dataset.zip((batches, slices(plan["speech"])))
 
@@ -184,61 +185,65 @@ class Batches:
     def _width(self, lengths: tf.Tensor) -> int | tf.Tensor:
         return self.crop_samples or tf.reduce_max(lengths)
 
-    def _read_speech(self, rows: tf.Tensor, drawn: Plan) -> Batch:
+    def _read_speech(self, rows: tf.Tensor, drawn: MixPlan) -> Batch:
         window = (rows, drawn["offset"], drawn["length"], self._width(drawn["length"]))
         speech = {**drawn, "row": rows, "audio": self._windows["speech"].read(*window)}
         if self.split.noisy:
             noisy = self._windows["noisy"].read(*window)
             degraded = tf.unstack(drawn["degraded"])
             speech["noisy"] = list(map(tf.where, degraded, noisy, speech["audio"]))
-        if room := drawn.get("room"):
-            width = tf.maximum(tf.reduce_max(room["length"]), 1)
-            window = (room["file"], room["offset"], room["length"], width)
-            speech["room"] = tf.stack(self._windows["impulse_responses"].read(*window))
         return speech
 
-    def _read_source(self, kind: str, drawn: Plan, speech_lengths: tf.Tensor) -> mixer.Source:
+    def _read_source(self, kind: str, drawn: MixPlan, speech_lengths: tf.Tensor) -> mixer.Source:
         audio = self._windows["noise" if kind == "noise" else "talkers"].read(
             drawn["file"], drawn["offset"], drawn["length"], self._width(speech_lengths)
         )
-        audio = tuple(_picked_up(audio, drawn))  # tf.data would stack a list.
-        return mixer.Source(audio, drawn["level_db"])
+        # A tuple, as tf.data would stack a list.
+        return mixer.Source(tuple(self._with_effects(kind, audio, drawn)), drawn["level_db"])
 
     def _mixed(self, parts: dict[str, Any], keys: Keys) -> Batch:
         drawn = self._read_speech(*parts["speech"])
         sources = {kind: source for kind, source in parts.items() if kind != "speech"}
         labels = {name: tf.gather(table, drawn["row"]) for name, table in self._by_row.items()}
-        speech = _as_heard(drawn, labels.pop("power"), labels.pop("peak_power"))
-        batch = mixer.mix(speech, sources, self._mix, within_full_scale=self.split.is_mixed)
-        if "clip_db" in drawn:
-            batch["noisy"] = effects.clipped(batch["noisy"], drawn["clip_db"])
+        speech = self._as_heard(drawn, labels.pop("power"), labels.pop("peak_power"))
+        batch = mixer.mix(speech, sources, self._mix, self.split.rate_hz, self.split.is_mixed)
+        if any("mix" in effect.signals for effect in self._planner.effects):
+            batch["noisy"] = tf.stack(self._with_effects("mix", tf.unstack(batch["noisy"]), drawn))
         length = tf.cast(drawn["length"], tf.int32)
         batch |= {**labels, "row": drawn["row"], "length": length, "seed": drawn["seed"]}
         return {key: batch[key] for key in keys or batch}
 
+    def _with_effects(self, signal: str, rows: Rows, plan: MixPlan) -> Rows:
+        """Returns `rows` itself if no effect is on for this signal."""
+        if not (effects := [e for e in self._planner.effects if signal in e.signals]):
+            return rows
+        axes, audio = len(plan["length"].shape), tf.stack(rows)
 
-def _picked_up(rows: Rows, drawn: Plan) -> Rows:
-    """Applies the microphone's filter and the channel's band, where they were drawn."""
-    for key, effect in ("filter", effects.filtered), ("band_hz", effects.band_passed):
-        if key in drawn:
-            settings = tf.reshape(drawn[key], [len(rows), -1])
-            lengths = tf.reshape(drawn["length"], [len(rows)])
-            rows = tf.unstack(effect(tf.stack(rows), settings, lengths))
-    return rows
+        def by_row(x: tf.Tensor) -> tf.Tensor:
+            return tf.reshape(x, [len(rows), *x.shape[axes:]])
 
+        lengths = by_row(plan["length"])
+        for effect in effects:
+            drawn = tf.nest.map_structure(by_row, plan[key_of(effect)])
+            # Padding, and the rows that were not chosen, stay as they are.
+            extent = lengths * tf.cast(drawn["chosen"], tf.int64)
+            is_changed = tf.sequence_mask(extent, tf.shape(audio)[1])
+            changed = tf.ensure_shape(effect.apply(audio, lengths, drawn), audio.shape)
+            audio = tf.ensure_shape(tf.where(is_changed, changed, audio), audio.shape)
+        return tf.unstack(audio)
 
-def _as_heard(drawn: Batch, power: tf.Tensor, peak_power: tf.Tensor) -> mixer.Speech:
-    """Applies the microphone to both sides of the pair, and the room to the noisy side."""
-    target, lengths = _picked_up(drawn["audio"], drawn), drawn["length"]
-    recorded = _picked_up(drawn["noisy"], drawn) if "noisy" in drawn else None
-    heard = target
-    if "room" in drawn:
-        heard = tf.unstack(effects.reverberated(tf.stack(target), drawn["room"], lengths))
-    if heard is not drawn["audio"]:
-        # The whole utterance is taken to change in level as the window that is at hand did.
-        before, after = mixer.levels(drawn["audio"], lengths), mixer.levels(heard, lengths)
-        power, peak_power = (
-            level * tf.where((old > 0) & (new > 0), new / old, 1.0)
-            for level, old, new in zip((power, peak_power), before, after, strict=True)
-        )
-    return mixer.Speech(target, heard, power, peak_power, drawn["level_db"], lengths, recorded)
+    def _as_heard(self, drawn: Batch, power: tf.Tensor, peak_power: tf.Tensor) -> mixer.Speech:
+        """Applies the effects of both sides of the pair, and then those of the noisy side."""
+        target, lengths = self._with_effects("speech", drawn["audio"], drawn), drawn["length"]
+        recorded = self._with_effects("speech", drawn["noisy"], drawn) if "noisy" in drawn else None
+        heard = self._with_effects("noisy_speech", target, drawn)
+        if heard is not drawn["audio"]:
+            # The whole utterance is taken to change in level as the window that is at hand did.
+            before, after = (
+                mixer.levels(rows, lengths, self.split.rate_hz) for rows in (drawn["audio"], heard)
+            )
+            power, peak_power = (
+                level * tf.where((old > 0) & (new > 0), new / old, 1.0)
+                for level, old, new in zip((power, peak_power), before, after, strict=True)
+            )
+        return mixer.Speech(target, heard, power, peak_power, drawn["level_db"], lengths, recorded)

@@ -5,7 +5,7 @@ import zlib
 
 import numpy as np
 
-from se_tf.settings import Range
+from se_tf.util.setting import Range
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,9 +19,10 @@ class Draws:
 
     seed: int
     epoch: int
+    prefix: str = ""  # Goes before every purpose.
 
     def unit(self, purpose: str, *shape: int) -> np.ndarray:
-        key = [zlib.crc32(purpose.encode()), self.epoch, self.seed % 2**64]
+        key = [zlib.crc32((self.prefix + purpose).encode()), self.epoch, self.seed % 2**64]
         return np.random.Generator(np.random.PCG64(key)).random(shape)
 
     def uniform(self, purpose: str, bounds: Range, *shape: int) -> np.ndarray:

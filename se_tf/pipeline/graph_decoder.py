@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from se_tf import audio
+from se_tf.audio.decoding import CANCELLING_SHARE
 from se_tf.corpus.stores.store import Recordings
-from se_tf.settings import SAMPLE_RATE_HZ
 from se_tf.util import progress
 from se_tf.util.errors import InputError
 
@@ -39,7 +39,7 @@ class GraphDecoder:
 
     def __init__(self, recordings: Recordings) -> None:
         self._kinds: dict[tuple[tuple[str, str], int], int] = {}  # Numbers each codec and rate.
-        kinds, problems = [], []
+        kinds, problems, self._rate_hz = [], [], recordings.rate_hz
         for entry in recordings.entries:
             with audio.opened(entry.path) as file:
                 codec = (file.format.removesuffix("EX"), file.subtype)
@@ -75,27 +75,38 @@ class GraphDecoder:
     def decode(self, file: tf.Tensor) -> tf.Tensor:
         """Returns float32 [samples], aligned with the default decoder's and as long."""
         content, length = tf.io.read_file(self._paths[file]), self._lengths[file]
-        branches = [functools.partial(_decode, content, *kind) for kind in self._kinds]
+        branches = [
+            functools.partial(_decode, content, *kind, self._rate_hz) for kind in self._kinds
+        ]
         samples = tf.switch_case(self._kind[file], branches)[:length]
         return tf.pad(samples, [[0, length - tf.size(samples, tf.int64)]])
 
 
-def _decode(content: tf.Tensor, codec: tuple[str, str], rate_hz: int) -> tf.Tensor:
+def _decode(content: tf.Tensor, codec: tuple[str, str], rate_hz: int, to_hz: int) -> tf.Tensor:
     decoder, dtype = _CODECS[codec]
     samples = tf.cast(decoder(content, dtype=dtype) if dtype else decoder(content), tf.float32)
     if dtype == tf.uint8:
         samples = samples / 128 - 1
     elif dtype and dtype.is_integer:
         samples /= -float(dtype.min)
-    samples = tf.reshape(tf.reduce_mean(samples, axis=1), [-1])
-    return samples if rate_hz == SAMPLE_RATE_HZ else _resample(samples, rate_hz)
+    samples = tf.reshape(_mono(samples), [-1])
+    return samples if rate_hz == to_hz else _resample(samples, rate_hz, to_hz)
 
 
-def _resample(samples: tf.Tensor, rate_hz: int) -> tf.Tensor:
+def _mono(samples: tf.Tensor) -> tf.Tensor:
+    """As `audio.read_mono` joins the channels of [samples, channels]."""
+    products = tf.matmul(samples, samples, transpose_a=True)
+    energies = tf.linalg.diag_part(products)
+    cancel = tf.reduce_sum(products) < CANCELLING_SHARE * tf.reduce_sum(energies)
+    first_loud = tf.where(energies >= tf.reduce_max(energies) / 4)[0, 0]
+    return tf.reduce_mean(samples * tf.where(cancel & (products[first_loud] < 0), -1.0, 1.0), 1)
+
+
+def _resample(samples: tf.Tensor, rate_hz: int, to_hz: int) -> tf.Tensor:
     """Undoes the delay of tensorflow-io's resampler, half of its filter, to the exact sample."""
-    taps = -(-max(64 * rate_hz // SAMPLE_RATE_HZ, 64) // 8) * 8
+    taps = -(-max(64 * rate_hz // to_hz, 64) // 8) * 8
     # Padded up to a whole period of both rates, the delay is a whole number of output samples.
-    lead = -(taps // 2) % (rate_hz // math.gcd(rate_hz, SAMPLE_RATE_HZ))
+    lead = -(taps // 2) % (rate_hz // math.gcd(rate_hz, to_hz))
     padded = tf.pad(samples, [[lead, taps]])[:, None]
-    resampled = core_ops.io_audio_resample(padded, rate_in=rate_hz, rate_out=SAMPLE_RATE_HZ)
-    return tf.reshape(resampled, [-1])[(lead + taps // 2) * SAMPLE_RATE_HZ // rate_hz :]
+    resampled = core_ops.io_audio_resample(padded, rate_in=rate_hz, rate_out=to_hz)
+    return tf.reshape(resampled, [-1])[(lead + taps // 2) * to_hz // rate_hz :]

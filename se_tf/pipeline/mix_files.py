@@ -8,7 +8,6 @@ from se_tf import audio
 from se_tf.corpus import tables
 from se_tf.corpus.splits import Split
 from se_tf.pipeline.mixing import records
-from se_tf.settings import SAMPLE_RATE_HZ
 from se_tf.util import progress
 from se_tf.util.errors import InputError
 
@@ -18,11 +17,10 @@ if TYPE_CHECKING:
 TABLE_NAME = "mixes.csv"
 SIDES = ("clean", "noisy")
 _FIRST = ("epoch", "batch", "wav_filename", "quantile", "noise_filename", "snr_db")
-_COLUMNS = tuple(dict.fromkeys([*_FIRST, "clean_filename", "noisy_filename", *records.COLUMNS]))
 
 
 def check_room(folder: Path, split: Split, crop_seconds: float, epochs: int) -> None:
-    samples = crop_seconds * SAMPLE_RATE_HZ * len(split.speech) or split.speech.lengths.sum()
+    samples = crop_seconds * split.rate_hz * len(split.speech) or split.speech.lengths.sum()
     needed = 4 * len(SIDES) * samples * epochs
     if needed > (free := shutil.disk_usage(folder).free):
         raise InputError(
@@ -37,12 +35,13 @@ def write_mixes(batches: "Batches", epochs: int, folder: Path) -> int:
     with progress.bar("Mixing", epochs * batches.steps_per_epoch * batches.batch_size) as bar:
         for epoch in range(epochs):
             for position, example in enumerate(batches.examples(epoch)):
-                row = records.describe(batches.split, example)
+                row = example["record"]
                 stem = Path(str(row["wav_filename"])).stem[:50]
                 for side in SIDES:
                     row[f"{side}_filename"] = name = f"{side}/{epoch:03d}_{position:06d}_{stem}.wav"
-                    audio.write(folder / name, example[side])
+                    audio.write(folder / name, example[side], batches.split.rate_hz)
                 rows.append({"epoch": epoch, "batch": example["batch"], **row})
                 bar.update()
-    tables.write_table(folder / TABLE_NAME, _COLUMNS, rows)
+    columns = dict.fromkeys([*_FIRST, "clean_filename", "noisy_filename", *records.columns()])
+    tables.write_table(folder / TABLE_NAME, list(columns), rows)
     return len(rows)

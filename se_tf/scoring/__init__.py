@@ -1,1 +1,1 @@
-"""The four metrics and their tables. Nothing here needs TensorFlow."""
+"""The metrics and their reports. Nothing here needs TensorFlow."""

@@ -11,29 +11,28 @@ from typing import Any
 import numpy as np
 
 from se_tf import audio
+from se_tf.audio import rates
 from se_tf.corpus import listing, pairing
 from se_tf.corpus.listing import Entry
-from se_tf.corpus.splits import Split
-from se_tf.pipeline.mixing import records
 from se_tf.scoring.utterances import Signal, Utterance
 from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 
-Enhance = Callable[[np.ndarray], np.ndarray]
+Enhance = Callable[[np.ndarray, int], np.ndarray]  # Of samples and their rate.
 
 # Many systems drop the last frame, or pad to a whole one.
-_LENGTH_TOLERANCE_SAMPLES = 1024
+_LENGTH_TOLERANCE_SAMPLES = 1024  # At 16 kHz.
 
 
 def from_mixes(
-    split: Split, examples: Iterable[dict[str, Any]], enhance: Enhance
+    examples: Iterable[dict[str, Any]], enhance: Enhance, rate_hz: int
 ) -> Iterator[Utterance]:
     for example in examples:
-        labels = records.describe(split, example)
+        labels, noisy = example["record"], example["noisy"]
         for column in ("quantile", "offset_samples", "filtered"):  # These describe training.
             del labels[column]
-        yield Utterance(labels, example["clean"], example["noisy"], enhance(example["noisy"]))
+        yield Utterance(labels, example["clean"], noisy, enhance(noisy, rate_hz), rate_hz)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,38 +67,43 @@ class ReadyMade:
         entries = itertools.chain(self.references, *self.others.values())
         return [entry.path for entry in entries if entry]
 
-    def utterances(self, enhance: Enhance | None) -> Iterator[Utterance]:
+    def utterances(self, enhance: Enhance | None, rate_hz: int) -> Iterator[Utterance]:
         for number, entry in enumerate(self.references):
             labels: dict[str, Any] = {
                 "wav_filename": str(entry.path),
                 "speaker": entry.speaker or None,
             }
-            signals = {"clean": _read(None, "clean"), self.side: _read(entry, self.side)}
-            signals |= {side: _read(entries[number], side) for side, entries in self.others.items()}
+            files = {self.side: entry} | {side: own[number] for side, own in self.others.items()}
+            signals = {side: _read(file, side, rate_hz) for side, file in files.items()}
             if enhance:
                 noisy = signals["noisy"]
-                signals["enhanced"] = noisy if isinstance(noisy, str) else enhance(noisy)
+                signals["enhanced"] = noisy if isinstance(noisy, str) else enhance(noisy, rate_hz)
             if self.side == "clean":
-                labels["note"] = _match_lengths(signals)
+                labels["note"] = _match_lengths(signals, rate_hz)
                 labels["snr_db"] = _snr_db(signals["clean"], signals["noisy"])
-            yield Utterance(labels, **signals)
+            yield Utterance(
+                labels, signals.get("clean"), signals["noisy"], signals["enhanced"], rate_hz
+            )
 
 
-def _read(entry: Entry | None, side: str) -> Signal:
+def _read(entry: Entry | None, side: str, rate_hz: int) -> Signal:
     try:
-        return audio.read_mono(entry.path) if entry else f"there is no {side} file of this name"
+        return (
+            audio.read_mono(entry.path, rate_hz)
+            if entry
+            else f"there is no {side} file of this name"
+        )
     except audio.AudioError as error:
         return str(error)
 
 
-def _match_lengths(signals: dict[str, Signal]) -> str | None:
+def _match_lengths(signals: dict[str, Signal], rate_hz: int) -> str | None:
     """Cuts off small differences at the end, and says so. A large one leaves no score."""
     if isinstance(clean := signals["clean"], str):
         return None
     for side, signal in signals.items():
-        if (
-            not isinstance(signal, str)
-            and abs(len(signal) - len(clean)) > _LENGTH_TOLERANCE_SAMPLES
+        if not isinstance(signal, str) and abs(len(signal) - len(clean)) > rates.scaled(
+            _LENGTH_TOLERANCE_SAMPLES, rate_hz
         ):
             signals[side] = f"the {side} file has {len(signal)} samples and the clean {len(clean)}"
     arrays = {side: signal for side, signal in signals.items() if not isinstance(signal, str)}
@@ -121,6 +125,6 @@ def with_examples(
     """Passes the utterances on, and writes those at `numbers` as WAV files to listen to."""
     for number, utterance in enumerate(utterances):
         for side in ("clean", "noisy", "enhanced") if number in numbers else ():
-            if not isinstance(signal := getattr(utterance, side), str):
-                audio.write(folder / f"{prefix}_{number}_{side}.wav", signal)
+            if isinstance(signal := getattr(utterance, side), np.ndarray):
+                audio.write(folder / f"{prefix}_{number}_{side}.wav", signal, utterance.rate_hz)
         yield utterance

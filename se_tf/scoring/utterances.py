@@ -1,20 +1,18 @@
 """Scores utterances in worker processes, into one table row each."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.scoring import metrics
+from se_tf.scoring.metrics.base import Metric, Score
 from se_tf.util import progress, workers
 
 SIDES = ("noisy", "enhanced")
-COLUMNS = (
-    *(f"{side}_{name}" for name in metrics.METRICS for side in (*SIDES, "delta")),
-    "missing_reason",
-    "note",
-)
 
 Row = dict[str, Any]
 Signal = np.ndarray | str  # The samples, or the reason that there are none.
@@ -23,47 +21,72 @@ Signal = np.ndarray | str  # The samples, or the reason that there are none.
 @dataclasses.dataclass(frozen=True)
 class Utterance:
     labels: Row
-    clean: Signal
+    clean: Signal | None  # None in a set that has no references.
     noisy: Signal
     enhanced: Signal
+    rate_hz: int = DEFAULT_RATE_HZ
 
 
-def score_all(utterances: Iterable[Utterance], total: int, description: str) -> list[Row]:
+def columns(chosen: Sequence[Metric]) -> list[str]:
+    scores = [f"{side}_{metric.name}" for metric in chosen for side in (*SIDES, "delta")]
+    return [*scores, "missing_reason", "note"]
+
+
+def score_all(
+    utterances: Iterable[Utterance],
+    total: int,
+    description: str,
+    chosen: Sequence[Metric] = metrics.DEFAULT,
+) -> list[Row]:
     rows = []
     jobs = ((utterance,) for utterance in utterances)
+    score = functools.partial(score_row, chosen=chosen)
     with progress.bar(description, total) as bar:
-        for row in workers.map_in_processes(score_row, jobs, on_crash=_score_without_pesq):
+        for row in workers.map_in_processes(
+            score, jobs, on_crash=functools.partial(score, score=_one_at_a_time)
+        ):
             rows.append(row)
             bar.update()
     return rows
 
 
-def _score_without_pesq(utterance: Utterance) -> Row:
-    return score_row(utterance, [name for name in metrics.METRICS if name != "pesq"])
+def _one_at_a_time(
+    clean: np.ndarray | None, estimate: np.ndarray, chosen: Sequence[Metric], rate_hz: int
+) -> dict[str, Score]:
+    """After a worker has crashed, this finds the metric that did it, and keeps the others."""
+    scores: dict[str, Score] = {}
+    for metric in chosen:
+        score = functools.partial(metrics.score, chosen=[metric], rate_hz=rate_hz)
+        [found] = workers.map_in_processes(score, [(clean, estimate)], on_crash=lambda *_: {})
+        scores[metric.name] = found.get(metric.name, f"the {metric.title} library crashed")
+    return scores
 
 
-def score_row(utterance: Utterance, names: Sequence[str] = tuple(metrics.METRICS)) -> Row:
-    row, clean = dict(utterance.labels), utterance.clean
+def score_row(
+    utterance: Utterance,
+    chosen: Sequence[Metric] = metrics.DEFAULT,
+    score: Callable[..., dict[str, Score]] = metrics.score,
+) -> Row:
+    row, clean, names = dict(utterance.labels), utterance.clean, [m.name for m in chosen]
     reasons: dict[str, list[str]] = {}
     for side, signal in zip(SIDES, (utterance.noisy, utterance.enhanced), strict=True):
         if isinstance(clean, str) or isinstance(signal, str):
-            scores: Any = dict.fromkeys(
-                metrics.METRICS, clean if isinstance(clean, str) else signal
-            )
-        elif side == "noisy" and clean.any() and np.array_equal(clean, signal):
-            scores = dict.fromkeys(metrics.METRICS, "no noise was added, so there is no gain")
+            scores: Any = dict.fromkeys(names, clean if isinstance(clean, str) else signal)
+        elif (
+            side == "noisy" and clean is not None and clean.any() and np.array_equal(clean, signal)
+        ):
+            scores = dict.fromkeys(names, "no noise was added, so there is no gain")
         else:
-            scores = {"pesq": "the PESQ library crashed"} | metrics.score(clean, signal, names)
+            scores = score(clean, signal, chosen, utterance.rate_hz)
         for name, value in scores.items():
             row[f"{side}_{name}"] = None if isinstance(value, str) else value
             if isinstance(value, str):
                 reasons.setdefault(value, []).append(f"{side}_{name}")
-    for name in metrics.METRICS:
+    for name in names:
         before, after = (row[f"{side}_{name}"] for side in SIDES)
         row[f"delta_{name}"] = None if before is None or after is None else after - before
     row["missing_reason"] = "; ".join(f"{' '.join(cells)}: {why}" for why, cells in reasons.items())
-    if not isinstance(clean, str) and (pieces := metrics.pesq_pieces(len(clean))) > 1:
-        row["note"] = "; ".join(
-            filter(None, [row.get("note"), f"PESQ is the mean of {pieces} pieces"])
-        )
+    if isinstance(clean, np.ndarray):
+        notes = [row.get("note"), *(m.note(len(clean) / utterance.rate_hz) for m in chosen)]
+        row["note"] = "; ".join(filter(None, notes)) or None
     return row

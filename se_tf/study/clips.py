@@ -7,12 +7,11 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from se_tf import audio
-from se_tf.settings import SAMPLE_RATE_HZ
 from se_tf.study import markup, runs
 from se_tf.study.results import Block
 from se_tf.study.runs import StudyFolder
 
-_MAX_SAMPLES = 10 * SAMPLE_RATE_HZ
+_MAX_SECONDS = 10
 _PEAK = 0.7
 
 
@@ -46,17 +45,20 @@ def of_block(folder: StudyFolder, block: Block, count: int) -> Iterator[Clip]:
         ]
         paths += [own / f"test_{number}_enhanced.wav" for own in folders.values()]
         if all(path.exists() for path in paths):
-            clean, noisy, *enhanced = (audio.read_mono(path)[:_MAX_SAMPLES] for path in paths)
+            clean, noisy, *enhanced = (
+                audio.read_mono(path, block.rate_hz)[: _MAX_SECONDS * block.rate_hz]
+                for path in paths
+            )
             yield Clip(utterance, seed, clean, noisy, dict(zip(folders, enhanced, strict=True)))
 
 
-def playable(signals: Mapping[str, np.ndarray]) -> dict[str, str]:
+def playable(signals: Mapping[str, np.ndarray], rate_hz: int) -> dict[str, str]:
     """Data URLs. One gain for all keeps their relative levels, and none clips.
 
     They hold WAV, as Chromium fails to seek in a short FLAC file.
     """
     gain = _PEAK / max(max(np.abs(signal).max() for signal in signals.values()), 1e-9)
     return {
-        name: markup.data_url("audio/wav", audio.encode(gain * x, SAMPLE_RATE_HZ, "WAV", "PCM_16"))
+        name: markup.data_url("audio/wav", audio.encode(gain * x, rate_hz, "WAV", "PCM_16"))
         for name, x in signals.items()
     }

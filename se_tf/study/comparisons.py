@@ -6,14 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from se_tf.scoring import metrics
+from se_tf.scoring.metrics import METRICS
 from se_tf.study import paired
 from se_tf.study.results import ALL, Block
 from se_tf.study.runs import Arm
 from se_tf.study.tabular import Table, signed, span
-
-DECIMALS = {"estoi": 4, "pesq": 3, "fwssnr": 2, "si_sdr": 2}
-UNITS = {"estoi": "", "pesq": "", "fwssnr": " dB", "si_sdr": " dB"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +30,11 @@ class Comparison:
     @property
     def seeds(self) -> int:
         return len(self.by_seed)
+
+    @property
+    def advantage(self) -> float:
+        """Above zero if the arm did better than random batches."""
+        return self.estimate.mean * (1 if METRICS[self.metric].higher_is_better else -1)
 
     @property
     def is_detected(self) -> bool:
@@ -59,7 +61,7 @@ def _of_block(block: Block) -> Iterator[Comparison]:
     has_folds = block.first.runs[0].folds > 1
     clusters = block.first.labels["fold" if has_folds else "speaker"]
     groups = block.groups().items()
-    for (group, rows), arm, metric in itertools.product(groups, block.arms, metrics.METRICS):
+    for (group, rows), arm, metric in itertools.product(groups, block.arms, block.metrics):
         seeds = [seed for seed in block.arms[arm] if seed in block.arms.get(arm.baseline, ())]
         if arm == arm.baseline or not seeds:
             continue
@@ -89,18 +91,20 @@ def _verdict(own: Sequence[Comparison]) -> str:
     if not (tested := [c for c in own if c.p_corrected is not None]):
         return "No verdict: with one seed, chance cannot be told from an effect. Add seeds."
     for word, sign in ("Better", 1), ("Worse", -1):
-        if moved := [c for c in tested if c.is_detected and sign * c.estimate.mean > 0]:
+        if moved := [c for c in tested if c.is_detected and sign * c.advantage > 0]:
             amounts = [_amount(c, abs(c.estimate.mean)) for c in moved]
             sentences.append(f"{word}, by {_listed(amounts)}.")
     if rest := [c for c in tested if not c.is_detected]:
-        where = f" in {_listed([metrics.TITLES[c.metric] for c in rest], 'or')}"
-        where *= len(rest) < len(metrics.METRICS)
+        where = f" in {_listed([METRICS[c.metric].title for c in rest], 'or')}"
+        where *= len(rest) < len(first.block.metrics)
         sizes = _listed([_amount(c, c.estimate.detectable(c.alpha) or 0) for c in rest], "or")
         sentences.append(
             f"No detectable difference{where}. The smallest effect that this study would usually "
             f"detect is roughly {sizes}."
         )
-    if unscored := [t for m, t in metrics.TITLES.items() if all(c.metric != m for c in own)]:
+    if unscored := [
+        METRICS[m].title for m in first.block.metrics if all(c.metric != m for c in own)
+    ]:
         sentences.append(f"No verdict on {_listed(unscored, 'or')}, for lack of scores.")
     if first.clusters == 1:
         voices = "fold" if first.unit == "fold" else "speaker, or no speaker column"
@@ -111,8 +115,8 @@ def _verdict(own: Sequence[Comparison]) -> str:
 
 
 def _amount(comparison: Comparison, value: float) -> str:
-    metric = comparison.metric
-    return f"{value:.{DECIMALS[metric]}f}{UNITS[metric]} {metrics.TITLES[metric]}"
+    metric = METRICS[comparison.metric]
+    return " ".join(filter(None, [f"{value:.{metric.study_decimals}f}", metric.unit, metric.title]))
 
 
 def _listed(words: Sequence[str], last: str = "and") -> str:
@@ -126,7 +130,7 @@ def p_text(p: float | None) -> str:
 def table(comparisons: Sequence[Comparison]) -> Table:
     result = Table(
         "paired_differences",
-        "Each sampler's gain less that of random batches, on the same seeds and test mixes.",
+        "Each sampler's gain minus that of random batches, on the same seeds and test mixes.",
         [
             *("data set", "model", "group", "sampler", "metric", "seeds", "difference"),
             *("95% interval", "corrected interval", "p", "corrected p", "detectable"),
@@ -135,14 +139,14 @@ def table(comparisons: Sequence[Comparison]) -> Table:
     )
     for c in comparisons:
         digits, plain, wide = (
-            DECIMALS[c.metric],
+            METRICS[c.metric].study_decimals,
             c.estimate.interval(),
             c.estimate.interval(c.alpha),
         )
         p, detectable = c.estimate.p_value(), c.estimate.detectable(c.alpha)
         labels = {"dataset": c.block.dataset, "model": c.block.model, "group": c.group}
         labels |= {"sampler": c.block.label(c.arm)}
-        cells = [*labels.values(), metrics.TITLES[c.metric], str(c.seeds)]
+        cells = [*labels.values(), METRICS[c.metric].title, str(c.seeds)]
         cells.append(signed(c.estimate.mean, digits))
         cells += [span(plain, digits), span(wide, digits)]
         cells += [p_text(p), p_text(c.p_corrected), signed(detectable, digits).lstrip("+")]

@@ -4,6 +4,7 @@ import dataclasses
 
 from se_tf.study.runs import Run, StudyFolder
 
+MARK = "Timing: "  # Begins the line on which a process reports one.
 _PASSES_IN_STEP = 3  # A training step costs about three forward passes.
 _METRICS_SECONDS = 0.08  # For each second of test audio, on one core.
 _STATE_COPIES = 4  # Weights, their average and Adam's two moments.
@@ -15,7 +16,7 @@ class Work:
     step_audio_seconds: float
     forward_audio_seconds: float  # Of all validations, and each pass of the test.
     test_audio_seconds: float
-    kept_audio_seconds: float
+    kept_samples: float
     kept_states: int
 
 
@@ -36,7 +37,7 @@ class Timing:
 
     def disk_bytes(self, work: Work) -> float:
         weights = self.parameters * (_STATE_COPIES * work.kept_states + 1)
-        return 4 * (weights + 16000 * work.kept_audio_seconds)
+        return 4 * (weights + work.kept_samples)
 
 
 def steps_done(folder: StudyFolder, run: Run) -> int:

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from se_tf.corpus import features, listing, splits, tables
-from se_tf.corpus.features import praat
 from se_tf.corpus.listing import Entry
+from se_tf.corpus.settings import LoadSettings, Sources
 from se_tf.corpus.splits import Split
 from se_tf.corpus.stores.store import Recordings
+from se_tf.pipeline.mixing.settings import MixSettings, degrades
 from se_tf.pipeline.sampling.strata import Strata
-from se_tf.settings import LoadSettings, Sources
 from se_tf.study import folds, ranking
 from se_tf.util.errors import InputError
 
@@ -34,6 +34,7 @@ class Fold:
 def load(
     sources: Mapping[str, Sources],
     settings: LoadSettings,
+    mix: MixSettings,
     count: int,
     group_by: str | None,
     seed: int,
@@ -47,15 +48,14 @@ def load(
         if sources["test"].limit:
             raise InputError("--limit_test would leave speakers out of --study_folds. Drop one.")
         cut = ["train", "test"]
-        if count > 2 and not dev.speech and (dev.noise or dev.talkers or train.noisy):
+        if count > 2 and not dev.speech and (train.noisy or degrades(mix, "dev", dev)):
             cut.append("dev")
         whole = {"speech": train.speech, "noisy": train.noisy, "limit": train.limit}
         sources |= {name: dataclasses.replace(sources[name], **whole) for name in cut}  # type: ignore[arg-type]
     elif not sources["test"].speech:
         raise InputError("--test_files is missing. Give it, or cross-validate with --study_folds.")
     for name in ("train", "test"):
-        given = sources[name]
-        if not (given.noise or given.talkers or given.impulse_responses or given.noisy):
+        if not degrades(mix, name, sources[name]):
             raise InputError(
                 f"The {name} set has no noise, so there is no gain to compare. Give "
                 f"--audio_aug_mix_noise_{name}_dirs_or_files."
@@ -126,7 +126,7 @@ def strata_of(test: Recordings, trained: Strata) -> list[str]:
     """The group that each test utterance would have had in training; empty if that is unknown."""
     name = trained.feature
     has_column = features.has_column(test.entries, name.removesuffix(features.AS_CATEGORY))
-    if trained.n_groups == 1 or not (has_column or name in praat.FEATURES):
+    if trained.n_groups == 1 or not (has_column or name in features.FEATURES):
         return [""] * len(test)
     if trained.categories:
         column = name.removesuffix(features.AS_CATEGORY)

@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from se_tf.corpus.features import praat
-from se_tf.scoring import metrics
+from se_tf.corpus.features import FEATURES
+from se_tf.scoring.metrics import METRICS
 from se_tf.study import means
-from se_tf.study.comparisons import UNITS, Comparison
+from se_tf.study.comparisons import Comparison
 from se_tf.study.ranking import Ranking
 from se_tf.study.results import ALL, Block
 from se_tf.study.runs import Arm
@@ -51,25 +51,36 @@ def _look(block: Block, arm: Arm) -> dict[str, Any]:
 
 
 def _title(metric: str) -> str:
-    return f"Δ{metrics.TITLES[metric]}{UNITS[metric].replace(' ', ', ')}"
+    return _with_unit(f"Δ{METRICS[metric].title}", METRICS[metric].unit)
 
 
-def _rows(figure: Figure, labels: Sequence[str], row_inches: float = 0.3) -> dict[str, Any]:
+def _with_unit(title: str, unit: str) -> str:
+    return f"{title}, {unit}" if unit else title
+
+
+def _rows(
+    figure: Figure, metrics: Sequence[str], labels: Sequence[str], row_inches: float = 0.3
+) -> dict[str, Any]:
     """A panel for each metric, side by side, with a row for each label."""
     figure.set_size_inches(_WIDTH_INCHES, 1.1 + row_inches * len(labels))
-    panels = figure.subplots(1, len(metrics.METRICS), sharey=True)
+    panels = figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
     panels[0].set_yticks(range(len(labels)), [label[:40] for label in labels])
     panels[0].set_ylim(len(labels) - 0.5, -0.5)
-    for panel, metric in zip(panels, metrics.METRICS, strict=True):
+    for panel, metric in zip(panels, metrics, strict=True):
         panel.set_title(_title(metric))
         panel.xaxis.set_major_locator(MaxNLocator(4))
-    return dict(zip(metrics.METRICS, panels, strict=True))
+    return dict(zip(metrics, panels, strict=True))
 
 
 def differences(figure: Figure, comparisons: Sequence[Comparison]) -> None:
     """Of one block: the mean with its interval, and each seed's own difference."""
     block, rows = comparisons[0].block, list(dict.fromkeys((c.group, c.arm) for c in comparisons))
-    panels = _rows(figure, [block.label(a) + ("" if g == ALL else f", {g}") for g, a in rows], 0.4)
+    panels = _rows(
+        figure,
+        block.metrics,
+        [block.label(a) + ("" if g == ALL else f", {g}") for g, a in rows],
+        0.4,
+    )
     for c in comparisons:
         panel, row, look = panels[c.metric], rows.index((c.group, c.arm)), _look(block, c.arm)
         panel.plot(c.estimate.interval(), [row, row], color=look["color"], linewidth=2)
@@ -77,7 +88,7 @@ def differences(figure: Figure, comparisons: Sequence[Comparison]) -> None:
         panel.plot(c.by_seed, [row + 0.22] * c.seeds, "|", color=look["color"], markersize=6)
     for panel in panels.values():
         panel.axvline(0, color="#444444", linewidth=0.8)
-    figure.supxlabel("sampler less random: mean, 95% interval and a tick for each seed", size=9)
+    figure.supxlabel("sampler minus random: mean, 95% interval and a tick for each seed", size=9)
 
 
 def learning_curves(figure: Figure, block: Block) -> None:
@@ -113,7 +124,7 @@ def breakdown(figure: Figure, found: means.Breakdown) -> None:
     largest = sorted(found.parts, key=lambda name: -found.parts[name].sum())[:_MAX_PARTS]
     parts = {name: rows for name, rows in found.parts.items() if name in largest}
     labels = [f"{name[:30]} ({rows.sum()})" for name, rows in parts.items()]
-    panels = _rows(figure, labels, 0.16 + 0.05 * len(found.arms))
+    panels = _rows(figure, found.block.metrics, labels, 0.16 + 0.05 * len(found.arms))
     for metric, panel in panels.items():
         for number, arm in enumerate(found.arms):
             seeds = [means.by_seed(found.block, arm, metric, rows) for rows in parts.values()]
@@ -130,14 +141,14 @@ def breakdown(figure: Figure, found: means.Breakdown) -> None:
 
 
 def associations(figure: Figure, ranking: Ranking) -> None:
-    panels = _rows(figure, list(ranking.by_feature))
+    panels = _rows(figure, ranking.metrics, list(ranking.by_feature))
     for row, found in enumerate(ranking.by_feature.values()):
         for metric, own in found.items():
             panels[metric].plot([own.low, own.high], [row, row], color=_COLOURS[0])
             panels[metric].plot(own.correlation, row, "o", color=_COLOURS[0], markersize=4)
     for metric, panel in panels.items():
         panel.axvline(0, color="#444444", linewidth=0.8)
-        panel.set(xlim=(-1, 1), title=f"Δ{metrics.TITLES[metric]}")
+        panel.set(xlim=(-1, 1), title=f"Δ{METRICS[metric].title}")
     figure.supxlabel("rank correlation with the gain at equal SNR, and its 95% interval", size=9)
 
 
@@ -145,11 +156,11 @@ def scatter(figure: Figure, ranking: Ranking) -> None:
     """The strongest features against the gain, with the means of their quartiles."""
     shown = list(ranking.by_feature.items())[:_SCATTERED_FEATURES]
     figure.set_size_inches(_WIDTH_INCHES, 2.1 * len(shown))
-    panels = figure.subplots(len(shown), len(metrics.METRICS), squeeze=False, sharey="col")
+    panels = figure.subplots(len(shown), len(ranking.metrics), squeeze=False, sharey="col")
     for row, (feature, found) in zip(panels, shown, strict=True):
-        for panel, metric in zip(row, metrics.METRICS, strict=True):
-            unit = f", {praat.UNITS[feature]}" if feature in praat.UNITS else ""
-            panel.set(xlabel=feature[:30] + unit, ylabel=_title(metric))
+        for panel, metric in zip(row, ranking.metrics, strict=True):
+            unit = FEATURES[feature].unit if feature in FEATURES else ""
+            panel.set(xlabel=_with_unit(feature[:30], unit), ylabel=_title(metric))
             if own := found.get(metric):
                 some = slice(None, None, -(-len(own.values) // _MAX_POINTS))
                 panel.plot(own.values[some], own.gains[some], ".", color="#aaaaaa", markersize=3)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from se_tf.corpus import tables
 from se_tf.corpus.listing import Entry
 from se_tf.corpus.splits import Split
 from se_tf.util.errors import InputError
@@ -17,13 +16,13 @@ def assign(entries: Sequence[Entry], groups: Sequence[str], count: int, seed: in
 
     The folds' numbers of speakers differ by at most 1, in all and in each group.
     """
-    speakers = [label.casefold() for label in tables.parse_labels([e.speaker for e in entries])]
+    speakers = [entry.speaker_key for entry in entries]
     group_of: dict[str, str] = {}
     for entry, speaker, group in zip(entries, speakers, groups, strict=True):
         if not speaker:
             raise InputError(
                 f"{entry.place}: no speaker (NA counts as none), so folds cannot keep speakers "
-                "apart. Give a CSV with a speaker in every row; bin/import_corpus.py makes one."
+                "apart. Give a CSV with a speaker in every row; se-tf import-corpus makes one."
             )
         if group_of.setdefault(speaker, group) != group:
             raise InputError(

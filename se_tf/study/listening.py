@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
-from se_tf.settings import SAMPLE_RATE_HZ
 from se_tf.study import clips, markup, runs
 from se_tf.study.results import Block, Results
-from se_tf.util import atomic
+from se_tf.util import versioned
 from se_tf.util.errors import InputError
 
 FOLDER_NAME, PAGE_NAME = "listening", "test.html"
@@ -43,13 +42,15 @@ def key_path(folder: runs.StudyFolder, test: str) -> Path:
 
 
 def read_key(path: Path) -> list[Trial]:
-    with runs.reading(path):
-        return [Trial(**trial) for trial in runs.read_json(path)["trials"]]
+    with versioned.reading(path):
+        return [
+            Trial(**trial) for trial in versioned.read_json(path, runs.FORMAT_VERSION)["trials"]
+        ]
 
 
-def anchor(noisy: np.ndarray) -> np.ndarray:
+def anchor(noisy: np.ndarray, rate_hz: int) -> np.ndarray:
     """The standard filters the clean speech, which would sound better than many an enhanced one."""
-    sections = signal.butter(8, _ANCHOR_CUTOFF_HZ, fs=SAMPLE_RATE_HZ, output="sos")
+    sections = signal.butter(8, _ANCHOR_CUTOFF_HZ, fs=rate_hz, output="sos")
     return signal.sosfiltfilt(sections, noisy, padlen=0)
 
 
@@ -72,9 +73,7 @@ def write(results: Results, count: int) -> tuple[Path, int]:
         )
     test = _opaque(*(name for trial in key for name in trial.versions))
     trials = list(map(dataclasses.asdict, key))
-    atomic.write_json(
-        key_path(results.folder, test), {"format_version": runs.FORMAT_VERSION, "trials": trials}
-    )
+    versioned.write_json(key_path(results.folder, test), runs.FORMAT_VERSION, {"trials": trials})
     page = results.folder.path / FOLDER_NAME / PAGE_NAME
     content = {"format_version": runs.FORMAT_VERSION, "test": test, "trials": shown}
     markup.write(page, "listening.html", content=content)
@@ -99,8 +98,14 @@ def _trials(
     for clip in clips.of_block(folder, block, count):
         file, speaker = (str(block.first.labels[n][clip.utterance]) for n in ("file", "speaker"))
         for labels in _panels(block):
-            signals = {REFERENCE: clip.clean, ANCHOR: anchor(clip.noisy), NOISY: clip.noisy}
-            urls = clips.playable(signals | {label: clip.enhanced[label] for label in labels})
+            signals = {
+                REFERENCE: clip.clean,
+                ANCHOR: anchor(clip.noisy, block.rate_hz),
+                NOISY: clip.noisy,
+            }
+            urls = clips.playable(
+                signals | {label: clip.enhanced[label] for label in labels}, block.rate_hz
+            )
             salt = _opaque(block.title, str(clip.utterance), *urls.values())
             versions = dict(sorted((_opaque(salt, label), label) for label in urls))
             audio = {name: urls[label] for name, label in versions.items()}

@@ -6,13 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from se_tf.scoring import metrics, report
-from se_tf.study.comparisons import DECIMALS
+from se_tf.scoring import report
+from se_tf.scoring.metrics import METRICS
 from se_tf.study.results import ALL, Block
 from se_tf.study.runs import BASELINE, Arm
 from se_tf.study.tabular import Table, signed
-
-_TITLES = [f"Δ{title}" for title in metrics.TITLES.values()]
 
 
 def by_seed(block: Block, arm: Arm, metric: str, rows: np.ndarray) -> np.ndarray:
@@ -21,9 +19,14 @@ def by_seed(block: Block, arm: Arm, metric: str, rows: np.ndarray) -> np.ndarray
     return np.array([np.nanmean(seed) for seed in gains if not np.isnan(seed).all()])
 
 
-def _table(name: str, caption: str, *labels: str, counts: str) -> Table:
+def _table(blocks: Sequence[Block], name: str, caption: str, *labels: str, counts: str) -> Table:
     header = ["data set", "model", *labels]
-    return Table(name, caption, [*header, counts, *_TITLES], len(header))
+    return Table(
+        name,
+        caption,
+        [*header, counts, *(f"Δ{METRICS[m].title}" for m in blocks[0].metrics)],
+        len(header),
+    )
 
 
 def _add(
@@ -41,28 +44,32 @@ def _add(
     }
     for metric, seeds in means.items():
         record[f"delta_{metric}"] = mean = float(seeds.mean()) if len(seeds) else None
-        cells.append(signed(mean, DECIMALS[metric]))
+        cells.append(signed(mean, METRICS[metric].study_decimals))
         if deviation:
             record[f"deviation_{metric}"] = own = (
                 float(seeds.std(ddof=1)) if seeds[1:].size else None
             )
-            cells[-1] += "" if own is None else f" ± {own:.{DECIMALS[metric]}f}"
+            cells[-1] += "" if own is None else f" ± {own:.{METRICS[metric].study_decimals}f}"
     table.add(cells, record)
 
 
 def _means(block: Block, arm: Arm, rows: np.ndarray) -> dict[str, np.ndarray]:
-    return {metric: by_seed(block, arm, metric, rows) for metric in metrics.METRICS}
+    return {metric: by_seed(block, arm, metric, rows) for metric in block.metrics}
 
 
 def papers_tables(blocks: Sequence[Block]) -> list[Table]:
     first = _table(
+        blocks,
         "table1_stratified_against_random",
         "Table 1. Random batches and the first sampler, by data set, model and group.",
         *("group", "sampler"),
         counts="seeds",
     )
-    second = _table("table2_by_feature", "Table 2. Every sampler.", "sampler", counts="seeds")
+    second = _table(
+        blocks, "table2_by_feature", "Table 2. Every sampler.", "sampler", counts="seeds"
+    )
     third = _table(
+        blocks,
         "table3_over_seeds",
         "Table 3. Mean ± standard deviation over the seeds.",
         *("group", "sampler"),
@@ -82,12 +89,15 @@ def papers_tables(blocks: Sequence[Block]) -> list[Table]:
 
 
 def runs_table(blocks: Sequence[Block]) -> Table:
-    table = _table("runs", "Every run.", "sampler", "seed", "fold", "boundaries", counts="steps")
+    table = _table(
+        blocks, "runs", "Every run.", "sampler", "seed", "fold", "boundaries", counts="steps"
+    )
     for block in blocks:
         for arm, trained in ((a, t) for a, seeds in block.arms.items() for t in seeds.values()):
             for run, history in zip(trained.runs, trained.histories, strict=True):
                 rows = trained.labels["fold"] == str(run.fold or "")
-                scored = {m: gain[rows & ~np.isnan(gain)] for m, gain in trained.gains.items()}
+                gains = {metric: trained.gains[metric][rows] for metric in block.metrics}
+                scored = {metric: gain[~np.isnan(gain)] for metric, gain in gains.items()}
                 labels = [block.label(arm), str(run.seed), str(run.fold or "")]
                 labels.append(" ".join(f"{boundary:.5g}" for boundary in run.boundaries))
                 _add(table, block, labels, int(history[-1]["step"]) if history else 0, scored)
@@ -123,14 +133,14 @@ def breakdowns(block: Block) -> Iterator[Breakdown]:
         yield Breakdown(block, "noise", "kind of noise", parts, list(block.arms))
 
 
-def breakdown_tables(found: Sequence[Breakdown]) -> dict[str, Table]:
+def breakdown_tables(blocks: Sequence[Block], found: Sequence[Breakdown]) -> dict[str, Table]:
     captions = {
         "quantile": "Gain by the quantile or category that training would give a test utterance.",
         "snr": "Gain by the SNR of the mix.",
         "noise": "Gain by the kind of noise.",
     }
     tables = {
-        kind: _table(f"by_{kind}", caption, "by", "part", "sampler", counts="utterances")
+        kind: _table(blocks, f"by_{kind}", caption, "by", "part", "sampler", counts="utterances")
         for kind, caption in captions.items()
     }
     for own in found:

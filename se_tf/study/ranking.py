@@ -8,9 +8,8 @@ import numpy as np
 from scipy import special, stats
 
 from se_tf.corpus import features
-from se_tf.corpus.features import praat
 from se_tf.corpus.stores.store import Recordings
-from se_tf.scoring import metrics
+from se_tf.scoring.metrics import METRICS
 from se_tf.study import paired
 from se_tf.study.tabular import Table, signed
 from se_tf.util.errors import InputError
@@ -21,8 +20,8 @@ _MIN_SPEAKERS, _MAX_BLOCKS = 3, 50
 
 
 def candidates(speech: Recordings) -> dict[str, np.ndarray]:
-    """Praat's features, the CSV's columns of numbers, and the placebo, which shows chance."""
-    found = features.praat_values(speech, praat.FEATURES)
+    """The registered features, the CSV's columns of numbers, and the placebo for chance."""
+    found = features.measured(speech, list(features.FEATURES))
     for name in speech.entries[0].columns:
         if name not in _NO_FEATURES and features.has_column(speech.entries, name):
             with contextlib.suppress(InputError):  # A column of notes is no feature.
@@ -43,6 +42,7 @@ class Association:
 @dataclasses.dataclass(frozen=True)
 class Ranking:
     by_feature: dict[str, dict[str, Association]]  # Then by metric; the strongest comes first.
+    metrics: tuple[str, ...]
     utterances: int
     speakers: int
 
@@ -80,7 +80,7 @@ def rank(
                 parts = column[used], gain[used], np.nan_to_num(snr_db[used]), blocks[used]
                 found.setdefault(feature, {})[metric] = _association(*parts)
     ordered = sorted(found.items(), key=lambda item: -strength(item[1]))
-    return Ranking(dict(ordered), len(snr_db), count)
+    return Ranking(dict(ordered), tuple(gains), len(snr_db), count)
 
 
 def _less_trend(values: np.ndarray, along: np.ndarray) -> np.ndarray:
@@ -110,7 +110,7 @@ def _association(
 
 def table(rankings: Mapping[tuple[str, ...], Ranking], keys: Sequence[str] = ()) -> Table:
     """`keys` names the columns that tell the rankings apart."""
-    titles = [f"Δ{title}" for title in metrics.TITLES.values()]
+    titles = [f"Δ{METRICS[name].title}" for name in next(iter(rankings.values())).metrics]
     result = Table(
         "feature_ranking",
         "Rank correlation of each feature with the gain, at equal SNR, with its 95% interval.",
@@ -121,7 +121,7 @@ def table(rankings: Mapping[tuple[str, ...], Ranking], keys: Sequence[str] = ())
         for feature, found in ranking.by_feature.items():
             record: dict[str, object] = dict(zip(keys, key, strict=True))
             record |= {"feature": feature, "strength": strength(found)}
-            cells = dict.fromkeys(metrics.METRICS, "–")
+            cells = dict.fromkeys(ranking.metrics, "–")
             for metric, own in found.items():
                 numbers = {"correlation": own.correlation, "low": own.low, "high": own.high}
                 record |= {f"{metric}_{name}": value for name, value in numbers.items()}

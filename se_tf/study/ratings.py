@@ -12,7 +12,7 @@ from se_tf.study import listening, paired, runs
 from se_tf.study.comparisons import p_text
 from se_tf.study.listening import ANCHOR, NOISY, REFERENCE, Trial
 from se_tf.study.tabular import Table, signed, span
-from se_tf.util import atomic
+from se_tf.util import atomic, versioned
 from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -36,8 +36,8 @@ class Sheet:
 def _read(path: Path) -> Sheet:
     if path.stat().st_size > _MAX_BYTES:
         raise InputError(f"{path}: too large to be ratings. Name the file that the page saved.")
-    with runs.reading(path, _AGAIN):
-        content = runs.read_json(path)
+    with versioned.reading(path, _AGAIN):
+        content = versioned.read_json(path, runs.FORMAT_VERSION, _AGAIN)
         texts = [str(content[name]) for name in ("test", "sitting", "saved", "listener")]
         ratings = {name: float(value) for name, value in content["ratings"].items()}
     if not all(0 <= value <= 100 for value in ratings.values()):
@@ -107,7 +107,7 @@ def _tables(sheets: Sequence[Sheet], key: Sequence[Trial]) -> tuple[Table, Table
     means = Table("ratings", "Mean ratings, from 0 to 100.", [*header, "mean", "95% interval"], 3)
     differences = Table(
         "rating_differences",
-        "Each sampler's rating less that of random batches.",
+        "Each sampler's rating minus that of random batches.",
         [*header, "difference", "95% interval", "corrected p", "verdict"],
         labels=3,
     )

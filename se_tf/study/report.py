@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from se_tf.scoring import metrics
+from se_tf.scoring.metrics import METRICS
+from se_tf.scoring.report import rates_in_words
 from se_tf.study import clips, comparisons, figures, markup, means, ranking, runs
 from se_tf.study.results import Block, Results
 from se_tf.util import atomic
@@ -26,7 +27,7 @@ def write(results: Results) -> str:
     tables = {
         "paired": comparisons.table(compared),
         **{f"table{n}": table for n, table in enumerate(means.papers_tables(blocks), 1)},
-        **means.breakdown_tables(parts),
+        **means.breakdown_tables(blocks, parts),
         "ranking": ranking.table(rankings, ("dataset", "model")),
         "runs": means.runs_table(blocks),
     }
@@ -62,6 +63,9 @@ def write(results: Results) -> str:
         verdicts=verdicts,
         notes=notes,
         tests=sum(comparison.p_corrected is not None for comparison in compared),
+        lower_is_better=[
+            METRICS[m].title for m in blocks[0].metrics if not METRICS[m].higher_is_better
+        ],
         tables=tables,
         figures=shown,
         caveats=list(dict.fromkeys(ranked.caveat for ranked in rankings.values())),
@@ -78,7 +82,8 @@ def _ranking(block: Block) -> ranking.Ranking:
         for name in trained.runs[0].features
         if all(name in run.features for run in trained.runs)
     }
-    return ranking.rank(values, trained.gains, trained.snr_db, trained.labels["speaker"].tolist())
+    gains = {metric: trained.gains[metric] for metric in block.metrics}
+    return ranking.rank(values, gains, trained.snr_db, trained.labels["speaker"].tolist())
 
 
 def _notes(results: Results, compared: Sequence[comparisons.Comparison]) -> Iterator[str]:
@@ -89,6 +94,8 @@ def _notes(results: Results, compared: Sequence[comparisons.Comparison]) -> Iter
             f"This study is not complete: {results.finished} of {total} runs are finished"
             f"{waiting}. Stopping when a verdict looks good makes it unreliable."
         )
+    if results.left_out:
+        yield f"Left out, as not every run was scored with it: {', '.join(results.left_out)}."
     for block in results.blocks:
         yield from _unscored(block)
         if lost := max((c.left_out for c in compared if c.block is block), default=0):
@@ -111,7 +118,7 @@ def _unscored(block: Block) -> Iterator[str]:
     for arm, seeds in block.arms.items():
         for seed, trained in seeds.items():
             if lacking := [
-                metrics.TITLES[m] for m, g in trained.gains.items() if np.isnan(g).all()
+                METRICS[m].title for m in block.metrics if np.isnan(trained.gains[m]).all()
             ]:
                 yield (
                     f"{block.title}: {block.label(arm)} with seed {seed} has no "
@@ -132,6 +139,7 @@ def _design(block: Block) -> dict[str, Any]:
         "folds": trained.runs[0].folds,
         "flags": _flags(trained.runs[0].shared),
         "arms": arms,
+        "rates": rates_in_words([METRICS[name] for name in block.metrics], block.rate_hz),
     }
 
 
@@ -150,4 +158,7 @@ def _examples(results: Results) -> Iterator[dict[str, Any]]:
             facts.insert(3, "" if np.isnan(snr_db) else f"SNR {snr_db:.1f} dB".replace("-", "−"))
             signals = {"clean": clip.clean, "noisy": clip.noisy}
             signals |= {f"enhanced, {label}": signal for label, signal in clip.enhanced.items()}
-            yield {"title": " · ".join(filter(None, facts)), "clips": clips.playable(signals)}
+            yield {
+                "title": " · ".join(filter(None, facts)),
+                "clips": clips.playable(signals, block.rate_hz),
+            }

@@ -2,21 +2,24 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from se_tf.scoring import metrics, report
+from se_tf.scoring import report
+from se_tf.scoring.metrics import METRICS
 from se_tf.study import runs
 from se_tf.study.runs import Arm, Run, StudyFolder
+from se_tf.util import versioned
 from se_tf.util.errors import InputError
 
 ALL = "all"
 
 
 @dataclasses.dataclass(frozen=True)
-class Trained:
+class SeedResult:
     """One arm and seed: a run for each fold, and a value for each test utterance of them all."""
 
     runs: list[Run]
@@ -32,14 +35,19 @@ class Block:
 
     dataset: str
     model: str
-    arms: dict[Arm, dict[int, Trained]]  # Then by seed.
+    arms: dict[Arm, dict[int, SeedResult]]  # Then by seed.
+    metrics: tuple[str, ...]  # The same in all the blocks of a study.
+
+    @property
+    def rate_hz(self) -> int:
+        return self.first.runs[0].rate_hz
 
     @property
     def title(self) -> str:
         return f"{self.dataset}, {self.model}"
 
     @property
-    def first(self) -> Trained:
+    def first(self) -> SeedResult:
         return next(iter(next(iter(self.arms.values())).values()))
 
     def label(self, arm: Arm) -> str:
@@ -71,9 +79,11 @@ class Results:
     finished: int
     unfinished: list[str]
     waiting: int  # Finished runs that are left out until their seed's other folds finish.
+    left_out: list[str]  # Metrics that only some of the runs were scored with.
 
 
-def load(folder: StudyFolder) -> Results:
+def load(folder: StudyFolder, metrics: Sequence[str] | None = None) -> Results:
+    """Of `metrics`, or else of all that were scored, it reads those that every run has."""
     planned, begun = folder.planned_names(), folder.begun()
     folder.check_comparable(begun)
     finished = [run for run in begun if folder.is_finished(run)]
@@ -82,7 +92,7 @@ def load(folder: StudyFolder) -> Results:
     seeds = collections.defaultdict(list)
     for run in finished:
         seeds[run.dataset, run.model, run.arm, run.seed].append(run)
-    blocks: dict[tuple[str, str], dict[Arm, dict[int, Trained]]] = {}
+    blocks: dict[tuple[str, str], dict[Arm, dict[int, SeedResult]]] = {}
     waiting = 0
     for (dataset, model, arm, seed), folds in seeds.items():
         if len(folds) < folds[0].folds:
@@ -90,11 +100,24 @@ def load(folder: StudyFolder) -> Results:
             continue
         trained = _joined(folder, sorted(folds, key=lambda run: run.fold or 0))
         blocks.setdefault((dataset, model), {}).setdefault(arm, {})[seed] = trained
-    ordered = [Block(*key, _in_order(arms)) for key, arms in blocks.items()]
-    return Results(folder, ordered, len(finished), unfinished, waiting)
+    scored = [
+        own.gains for arms in blocks.values() for arm in arms.values() for own in arm.values()
+    ]
+    wanted = dict.fromkeys(itertools.chain(*scored) if metrics is None else metrics)
+    common = tuple(name for name in wanted if all(name in gains for gains in scored))
+    for name in common:
+        METRICS.get(name, str(folder.path))
+    if wanted and not common:
+        raise InputError(
+            f"{folder.path}: its finished runs were not all scored with {' or '.join(wanted)}. "
+            "Choose other --metrics, or use a new --study_dir."
+        )
+    ordered = [Block(*key, _in_order(arms), common) for key, arms in blocks.items()]
+    left_out = [name for name in wanted if name not in common]
+    return Results(folder, ordered, len(finished), unfinished, waiting, left_out)
 
 
-def _in_order(arms: dict[Arm, dict[int, Trained]]) -> dict[Arm, dict[int, Trained]]:
+def _in_order(arms: dict[Arm, dict[int, SeedResult]]) -> dict[Arm, dict[int, SeedResult]]:
     order = sorted(arms, key=lambda arm: (arm.batch_size, arm != arm.baseline))
     return {arm: dict(sorted(arms[arm].items())) for arm in order}
 
@@ -103,26 +126,31 @@ def scores_path(folder: StudyFolder, run: Run) -> Path:
     return folder.of(run) / runs.SCORES_NAME / report.FILE_NAMES[0]
 
 
-def _joined(folder: StudyFolder, folds: list[Run]) -> Trained:
+def _joined(folder: StudyFolder, folds: list[Run]) -> SeedResult:
     numbers: dict[str, list[float]] = collections.defaultdict(list)
     labels: dict[str, list[str]] = collections.defaultdict(list)
     for run in folds:
         path = scores_path(folder, run)
         remedy = "Delete its folder, and run the study to score it again"
-        with runs.reading(path, remedy):
+        with versioned.reading(path, remedy):
             rows = runs.read_csv(path)
             if len(rows) != (expected := len(run.test["speaker"])):
                 raise InputError(f"{path}: {len(rows)} rows for {expected} utterances. {remedy}.")
-            for name in ("snr_db", *(f"delta_{metric}" for metric in metrics.METRICS)):
+            for name in ("snr_db", *(column for column in rows[0] if column.startswith("delta_"))):
                 numbers[name] += [float(row[name] or "nan") for row in rows]
             labels["noise"] += [row["noise_folder"].removeprefix("'") for row in rows]
             labels["file"] += [Path(row["wav_filename"]).name for row in rows]
         for name, cells in (run.test | {"fold": [str(run.fold or "")] * len(rows)}).items():
             labels[name] += cells
-    return Trained(
+    snr_db = np.array(numbers.pop("snr_db"))
+    return SeedResult(
         runs=folds,
         histories=[folder.history(run) for run in folds],
-        gains={metric: np.array(numbers[f"delta_{metric}"]) for metric in metrics.METRICS},
-        snr_db=np.array(numbers["snr_db"]),
+        gains={
+            n.removeprefix("delta_"): np.array(x)
+            for n, x in numbers.items()
+            if len(x) == len(snr_db)
+        },
+        snr_db=snr_db,
         labels={name: np.array(cells) for name, cells in labels.items()},
     )

@@ -1,4 +1,4 @@
-"""Does a study's runs, each as `se_tf.train` in a process of its own.
+"""Does a study's runs, each as `se-tf train` in a process of its own.
 
 Any number of runners may share a folder. Each takes the next run that is neither finished nor
 locked, and the system frees the locks of one that is killed.
@@ -18,20 +18,14 @@ import filelock
 import psutil
 
 from se_tf.study import cost
+from se_tf.study.plan import PlannedRun
 from se_tf.study.runs import Run, StudyFolder
-from se_tf.util import atomic, progress, signals
+from se_tf.util import atomic, plugins, progress, signals
 
 log = logging.getLogger(__name__)
 
 FLAGS_NAME, LOG_NAME = "study.flags", "log.txt"
 _POLL_SECONDS = 0.5
-
-
-@dataclasses.dataclass(frozen=True)
-class Planned:
-    run: Run
-    flagfile: str
-    work: cost.Work
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,8 +39,10 @@ class Slot:
         environment = {name: value for name, value in os.environ.items() if name != "TF_CONFIG"}
         if self.gpus is not None:
             environment["CUDA_VISIBLE_DEVICES"] = self.gpus
+        # No stored file names the plug-ins, so they go on the command line.
+        more = ["--noshow_progressbar", f"--plugins={','.join(plugins.loaded().values())}"]
         process = subprocess.Popen(
-            [sys.executable, "-m", module, f"--flagfile={flagfile}", "--noshow_progressbar"],
+            [sys.executable, "-m", module, f"--flagfile={flagfile}", *more],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
@@ -80,14 +76,14 @@ def failure(output: str, status: int) -> str:
 
 @dataclasses.dataclass
 class _Active:
-    planned: Planned
+    planned: PlannedRun
     process: "subprocess.Popen[bytes]"
     claim: filelock.BaseFileLock
     started: float
 
 
 class Runner:
-    def __init__(self, folder: StudyFolder, plan: Sequence[Planned], parallel: int) -> None:
+    def __init__(self, folder: StudyFolder, plan: Sequence[PlannedRun], parallel: int) -> None:
         self._folder, self._plan, self._slots = folder, plan, slots(parallel)
         self._queue = [planned for planned in plan if not folder.is_finished(planned.run)]
         self._active: dict[int, _Active] = {}
@@ -141,7 +137,7 @@ class Runner:
                 continue
             self._queue.remove(planned)
 
-    def _start(self, planned: Planned, claim: filelock.BaseFileLock) -> None:
+    def _start(self, planned: PlannedRun, claim: filelock.BaseFileLock) -> None:
         path = self._folder.of(planned.run)
         self._folder.write_run(planned.run)
         atomic.write_text(path / FLAGS_NAME, planned.flagfile)

@@ -3,17 +3,18 @@
 `docs/studies.md` describes the format. It is JSON and CSV, so reading it runs no code from it.
 """
 
-import contextlib
 import csv
 import dataclasses
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.scoring import report
-from se_tf.util import atomic
+from se_tf.training import state
+from se_tf.util import atomic, versioned
 from se_tf.util.errors import InputError
 
 FORMAT_VERSION = 1
@@ -60,6 +61,10 @@ class Run:
     features: dict[str, list[float | None]]  # Of the clean test utterances.
 
     @property
+    def rate_hz(self) -> int:
+        return int(self.shared.get("--model_rate_hz", DEFAULT_RATE_HZ))
+
+    @property
     def name(self) -> str:
         """Its folder, below the study's `runs`."""
         last = f"seed{self.seed}" + (f"_fold{self.fold:02d}" if self.fold else "")
@@ -91,14 +96,15 @@ class StudyFolder:
             )
 
     def write_design(self, runs: Sequence[Run]) -> None:
-        content = {"format_version": FORMAT_VERSION, "runs": [run.name for run in runs]}
-        atomic.write_json(self.path / STUDY_NAME, content)
+        versioned.write_json(
+            self.path / STUDY_NAME, FORMAT_VERSION, {"runs": [r.name for r in runs]}
+        )
 
     def planned_names(self) -> list[str]:
         if not (path := self.path / STUDY_NAME).is_file():
-            raise InputError(f"{self.path}: no study here. Name a folder that se_tf.study wrote.")
-        with reading(path):
-            return list(read_json(path)["runs"])
+            raise InputError(f"{self.path}: no study here. Name a folder that se-tf study wrote.")
+        with versioned.reading(path):
+            return list(versioned.read_json(path, FORMAT_VERSION)["runs"])
 
     def write_run(self, run: Run) -> None:
         content = {"format_version": FORMAT_VERSION, **dataclasses.asdict(run)}
@@ -108,8 +114,8 @@ class StudyFolder:
         """Every run that has trained or been scored, whichever command started it."""
         runs = []
         for path in sorted(self.path.glob(f"runs/*/*/*/*/{RUN_NAME}")):
-            with reading(path):
-                content = read_json(path)
+            with versioned.reading(path):
+                content = versioned.read_json(path, FORMAT_VERSION)
                 run = Run(arm=Arm(**content.pop("arm")), **content)
             if self.of(run) != path.parent:
                 raise InputError(
@@ -123,23 +129,40 @@ class StudyFolder:
         """A row for each epoch so far."""
         if not (path := self.of(run) / "history.csv").exists():
             return []
-        with reading(path):
+        with versioned.reading(path):
             return [{k: float(v) for k, v in row.items() if v} for row in read_csv(path)]
 
-    def check_comparable(self, begun: Iterable[Run], planned: Iterable[Run] = ()) -> None:
-        """Refuses runs that would differ in more than their names say."""
+    def check_comparable(
+        self,
+        begun: Iterable[Run],
+        planned: Iterable[Run] = (),
+        defaults: dict[str, Any] | None = None,
+    ) -> None:
+        """Refuses runs that would differ in more than their names say.
+
+        Without the flags' `defaults`, a flag that only one of two runs has is not compared.
+        """
         firsts: dict[tuple[object, ...], tuple[Run, dict[str, Any]]] = {}
         for run in (*begun, *planned):
             block = run.name.split("/")[:2]
             for key, values in (
-                (("flags",), run.shared | {"--study_folds": run.folds}),
+                (
+                    ("flags",),
+                    run.shared | {"--study_folds": run.folds, "--model_rate_hz": run.rate_hz},
+                ),
                 (("data", run.fold), run.data),
                 (("arm", run.arm.name), run.own),
                 (("run", run.name), {"the group of each utterance": run.cells}),
             ):
                 first, known = firsts.setdefault((*block, *key), (run, values))
-                # A flag that is newer than a run is not compared.
-                names = known | values if key[0] == "data" else [n for n in known if n in values]
+                names: Iterable[str] = known | values
+                if key[0] != "data" and defaults is None:
+                    names = [name for name in known if name in values]
+                elif key[0] != "data" and defaults:
+                    known, values = (
+                        state.with_newer_settings(known, values, defaults),
+                        state.with_newer_settings(values, known, defaults),
+                    )
                 if changed := [name for name in names if known.get(name) != values.get(name)]:
                     was, now = (side.get(changed[0], "absent") for side in (known, values))
                     hint = " Folds depend on --study_group_by and --evaluation_seed too."
@@ -150,26 +173,6 @@ class StudyFolder:
                     )
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    content = json.loads(path.read_bytes())
-    if (version := content.pop("format_version")) > FORMAT_VERSION:
-        raise InputError(
-            f"{path}: format {version} is from a newer se_tf, and this one reads up to "
-            f"{FORMAT_VERSION}. Upgrade se_tf."
-        )
-    return content
-
-
 def read_csv(path: Path) -> list[dict[str, str]]:
     with open(path, encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
-
-
-@contextlib.contextmanager
-def reading(path: Path, remedy: str = "Restore it") -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, AttributeError, IndexError, csv.Error):
-        raise InputError(f"{path}: damaged, or not written by se_tf. {remedy}.") from None

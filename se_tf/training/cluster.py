@@ -8,23 +8,23 @@ from se_tf.util.errors import InputError
 
 
 @dataclasses.dataclass(frozen=True)
-class Place:
+class Worker:
     rank: int = 0
-    workers: int = 1
+    count: int = 1  # Of all the workers of the job.
 
     @property
     def is_chief(self) -> bool:
         return self.rank == 0
 
 
-def place() -> Place:
+def this_worker() -> Worker:
     try:
         config = json.loads(os.environ.get("TF_CONFIG") or "{}")
         if not config:
-            return Place()
+            return Worker()
         roles = [role for role in ("chief", "worker") if role in config["cluster"]]
         tasks = [(role, index) for role in roles for index in range(len(config["cluster"][role]))]
-        return Place(
+        return Worker(
             tasks.index((config["task"]["type"], int(config["task"]["index"]))), len(tasks)
         )
     except (ValueError, KeyError, TypeError):

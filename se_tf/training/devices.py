@@ -6,16 +6,17 @@ import numpy as np
 import tensorflow as tf
 
 from se_tf.training import cluster
+from se_tf.util import runtime
 
 
 class Devices:
     """Create this before TensorFlow has run any op."""
 
-    def __init__(self, place: cluster.Place, virtual_cpus: int = 1) -> None:
-        self.place = place
-        gpus = tf.config.list_physical_devices("GPU")
-        self.on_gpu = bool(gpus) and virtual_cpus == 1
-        if place.workers > 1:
+    def __init__(self, worker: cluster.Worker, virtual_cpus: int = 1) -> None:
+        self.worker = worker
+        gpus = runtime.gpu_count()
+        self.on_gpu = gpus > 0 and virtual_cpus == 1
+        if worker.count > 1:
             self.strategy = tf.distribute.MultiWorkerMirroredStrategy()
         elif virtual_cpus > 1:
             parts = [tf.config.LogicalDeviceConfiguration()] * virtual_cpus
@@ -24,7 +25,7 @@ class Devices:
             self.strategy = tf.distribute.MirroredStrategy(
                 [f"CPU:{n}" for n in range(virtual_cpus)]
             )
-        elif len(gpus) > 1:
+        elif gpus > 1:
             self.strategy = tf.distribute.MirroredStrategy()
         else:
             self.strategy = tf.distribute.get_strategy()
@@ -32,15 +33,15 @@ class Devices:
         self._sum = tf.function(self._sum_over_replicas, autograph=False, reduce_retracing=True)
 
     def describe(self) -> str:
-        where = f" on {self.place.workers} workers" if self.place.workers > 1 else ""
+        where = f" on {self.worker.count} workers" if self.worker.count > 1 else ""
         return f"{self.replicas} {'GPU' if self.on_gpu else 'CPU'} device(s){where}"
 
     def sum_over_workers(self, values: Sequence[float]) -> np.ndarray:
         """Every worker must call this at the same point, and all get the same result."""
-        if self.place.workers == 1:
+        if self.worker.count == 1:
             return np.array(values, np.float64)
         total = self._sum(tf.constant(values, tf.float64)).numpy()
-        return total / (self.replicas // self.place.workers)
+        return total / (self.replicas // self.worker.count)
 
     def _sum_over_replicas(self, values: tf.Tensor) -> tf.Tensor:
         totals = self.strategy.run(

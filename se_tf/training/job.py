@@ -4,36 +4,29 @@ import dataclasses
 import logging
 from typing import Any
 
-from se_tf import models
 from se_tf.corpus.splits import Split
 from se_tf.models import checkpoints
 from se_tf.pipeline.sampling.strata import Strata
-from se_tf.settings import DeviceSettings, MixSettings, OptimizerSettings, RunSettings, Schedule
 from se_tf.training import state
+from se_tf.training.settings import RunSettings, TrainingSettings
 from se_tf.util.errors import InputError
+from se_tf.util.registry import plugin_remedy
 
 log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Job:
-    spec: models.ModelSpec
+    settings: TrainingSettings
     train: Split
     dev: Split | None
     strata: Strata
     batch_size: int
-    crop_seconds: float
-    seed: int
-    schedule: Schedule
-    evaluation_seed: int
-    mix: MixSettings
-    optimizer: OptimizerSettings
-    devices: DeviceSettings
-    run: RunSettings
     # The settings by the names that the user knows: those that a resumed run must keep,
     # and those that it may change.
     fixed: dict[str, Any]
     adjustable: dict[str, Any]
+    defaults: dict[str, Any]  # By the same names.
 
     def identity(self) -> dict[str, Any]:
         splits = [split for split in (self.train, self.dev) if split]
@@ -50,32 +43,38 @@ class Start:
     weights: checkpoints.Arrays | None = None
     origin: str | None = None  # The folder whose weights the run began with, however long ago.
 
-    def check_settings(self, run: RunSettings, fixed: dict[str, Any]) -> None:
+    def check_settings(
+        self, run: RunSettings, fixed: dict[str, Any], defaults: dict[str, Any]
+    ) -> None:
         """Compares the settings that are given; it can be called before the data is loaded."""
         if self.header:
-            # A flag that is newer than the run was off in it, so its default must be 0 or none.
-            known = self.header["identity"]["fixed"]
-            saved = {name: known.get(name, None if now else now) for name, now in fixed.items()}
-            state.refuse_changes(run.checkpoint_dir, state.differences(saved, fixed))
+            saved = state.with_newer_settings(self.header["identity"]["fixed"], fixed, defaults)
+            if unknown := saved.keys() - defaults.keys():
+                change = f"it was trained with {min(unknown)}, which is no flag now"
+                state.refuse_changes(run.checkpoint_dir, [change], plugin_remedy())
+            changes = state.differences({name: saved[name] for name in fixed}, fixed)
+            state.refuse_changes(run.checkpoint_dir, changes)
 
     def check(self, job: Job) -> None:
         if self.header is None:
             return
-        self.check_settings(job.run, job.fixed)
         saved, current = self.header["identity"], job.identity()
+        # A plug-in's effect that is off now is not among the job's settings.
+        fixed = {name: job.defaults.get(name) for name in saved["fixed"]} | job.fixed
+        self.check_settings(job.settings.run, fixed, job.defaults)
         changes = state.differences(saved["data"], current["data"])
         # Other files bring other quantiles and flags with them, which is not worth saying.
         changes = [change for change in changes if "file(s)" in change] or changes
-        state.refuse_changes(job.run.checkpoint_dir, changes)
+        state.refuse_changes(job.settings.run.checkpoint_dir, changes)
         was, now = saved["adjustable"], current["adjustable"]
         if (optimizer := was.get("--optimizer", "adam")) != now["--optimizer"]:  # Moments differ.
             change = f"--optimizer was {optimizer} and is now {now['--optimizer']}"
-            state.refuse_changes(job.run.checkpoint_dir, [change])
+            state.refuse_changes(job.settings.run.checkpoint_dir, [change])
         for change in state.differences(was, {name: now.get(name) for name in was}):
             log.warning("Resuming with a change: %s.", change)
 
 
-def find_start(run: RunSettings, spec: models.ModelSpec) -> Start:
+def find_start(run: RunSettings) -> Start:
     folder = checkpoints.CheckpointFolder(run.checkpoint_dir)
     if saved := folder.read_state():
         if run.load_train == "init":
@@ -102,10 +101,4 @@ def find_start(run: RunSettings, spec: models.ModelSpec) -> Start:
             )
         return Start()
     source = checkpoints.CheckpointFolder(run.load_checkpoint_dir)
-    found = source.read_spec()
-    if (found.name, found.size) != (spec.name, spec.size):
-        raise InputError(
-            f"{source.path}: holds --model={found.name} --model_size={found.size}, not "
-            f"{spec.name} {spec.size}. Leave those flags out to take the model from it."
-        )
     return Start(weights=source.read_weights(run.load_train)[0], origin=source.name)

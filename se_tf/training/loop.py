@@ -12,10 +12,12 @@ import numpy as np
 import tensorflow as tf
 
 from se_tf import models
+from se_tf.audio import rates
 from se_tf.corpus import tables
 from se_tf.inference import cpu_kernels
 from se_tf.models import checkpoints
 from se_tf.pipeline.batches import Batch, Batches
+from se_tf.pipeline.mixing.settings import degrades
 from se_tf.training import pace, state, step
 from se_tf.training.devices import Devices
 from se_tf.training.job import Job, Start
@@ -26,21 +28,30 @@ from se_tf.util.errors import InputError
 log = logging.getLogger(__name__)
 
 _HISTORY_COLUMNS = ("epoch", "step", "seconds", "train_loss", "dev_loss", "learning_rate")
-_PROBE_SAMPLES = 8064  # 64 frames, the least that the U-Net computes.
+_PROBE_SAMPLES = 8064  # 64 frames at 16 kHz, the least that the U-Net computes.
 
 
 class Trainer:
     def __init__(self, job: Job, start: Start, devices: Devices) -> None:
-        self._job, self._devices, self._writes = job, devices, devices.place.is_chief
-        self._folder = checkpoints.CheckpointFolder(job.run.checkpoint_dir)
+        self._job, self._devices, self._writes = job, devices, devices.worker.is_chief
+        self._settings = settings = job.settings
+        self._folder = checkpoints.CheckpointFolder(settings.run.checkpoint_dir)
         self._identity = job.identity() | {"origin": start.origin}
         self._train = Batches.for_training(
-            job.train, job.mix, job.strata, job.batch_size, job.crop_seconds, job.seed, job.schedule
+            job.train, settings.mix, job.strata, job.batch_size, settings.batches
         )
-        self._dev = job.dev and Batches.for_evaluation(job.dev, job.mix, job.evaluation_seed)
+        self._dev = job.dev and Batches.for_evaluation(
+            job.dev, settings.mix, settings.evaluation_seed
+        )
         crop_samples = self._train.crop_samples
         self._stepper = step.Stepper(
-            job.spec, job.optimizer, job.devices, devices, job.batch_size, crop_samples, job.seed
+            settings.spec,
+            settings.optimizer,
+            settings.devices,
+            devices,
+            job.batch_size,
+            crop_samples,
+            settings.batches.seed,
         )
         audio = tf.TensorSpec((1, None))
         integers = [tf.TensorSpec(shape, tf.int32) for shape in ((1,), (1, 2))]
@@ -48,10 +59,11 @@ class Trainer:
             self._stepper.average.example_losses, [audio, audio, *integers]
         )
         self._last_step = min(
-            job.run.epochs * self._train.steps_per_epoch, job.run.max_steps or job.run.epochs << 40
+            settings.run.epochs * self._train.steps_per_epoch,
+            settings.run.max_steps or settings.run.epochs << 40,
         )
         self._progress = self._restore(start)
-        self._summaries = Summaries(job.run, self._train) if self._writes else None
+        self._summaries = Summaries(settings.run, self._train) if self._writes else None
         self._saved_at = self._clock = time.monotonic()
 
     def _restore(self, start: Start) -> state.Progress:
@@ -63,13 +75,13 @@ class Trainer:
         elif start.weights:
             self._stepper.model.assign(start.weights)
             self._stepper.average.assign(start.weights)
-            log.info("Starting from the weights in %s.", self._job.run.load_checkpoint_dir)
-        if self._job.devices.precision != "float16":
+            log.info("Starting from the weights in %s.", self._settings.run.load_checkpoint_dir)
+        if self._settings.devices.precision != "float16":
             now.loss_scale = 1.0
         elif now.loss_scale == 1:
             now.loss_scale = state.FIRST_LOSS_SCALE
         total, squares = self._devices.sum_over_workers([now.step, now.step**2])
-        if total**2 != squares * self._devices.place.workers:
+        if total**2 != squares * self._devices.worker.count:
             raise InputError(
                 f"{self._folder.path}: the workers see different checkpoints in this folder. "
                 "Put it on a file system that they share."
@@ -85,12 +97,12 @@ class Trainer:
             self._announce()
             with signals.StopRequests() as requests, _explained_failures():
                 if self._writes:
-                    self._folder.write_spec(self._job.spec)
+                    self._folder.write_spec(self._settings.spec)
                 if self._summaries and now.step == 0:
                     self._summaries.describe_data()
                     self._save()  # From here on, the folder says which run it belongs to.
                 self._clock = time.monotonic()
-                run = self._job.run
+                run = self._settings.run
                 stream = self._train.stream(now.step, (*step.INPUTS, "row"))
                 with pace.Feed(stream, run.summary_dir, run.profile_steps * self._writes) as feed:
                     while not self._is_finished():
@@ -106,23 +118,23 @@ class Trainer:
             self._summaries.close()
 
     def _is_finished(self) -> bool:
-        run, now = self._job.run, self._progress
+        run, now = self._settings.run, self._progress
         return now.step >= self._last_step or (run.early_stop and now.stale_epochs >= run.es_epochs)
 
     def _announce(self) -> None:
-        spec, stepper = self._job.spec, self._stepper
+        spec, stepper = self._settings.spec, self._stepper
         log.info(
             "Training %s (%s, %s parameters) on %s in %s%s: %d steps an epoch, %d at most.",
             spec.name,
             spec.size,
             f"{stepper.model.parameter_count():,}",
             self._devices.describe(),
-            self._job.devices.precision,
+            self._settings.devices.precision,
             " with XLA" if stepper.xla else "",
             self._train.steps_per_epoch,
             self._last_step,
         )
-        if not self._devices.on_gpu and models.recipe(spec.name).cpu_part_seconds:
+        if not self._devices.on_gpu and models.recipe(spec.name).cpu_part_samples:
             log.warning(
                 "No GPU: an epoch of this model will take about %s here. On a CPU use "
                 '--model=light, which learns in minutes%s; with a GPU, pip install ".[gpu]".',
@@ -132,16 +144,17 @@ class Trainer:
 
     def _estimate_epoch_seconds(self) -> float:
         """Times a short forward pass; a training step costs about three of those."""
-        audio = tf.ones((1, _PROBE_SAMPLES))
-        probe = (audio, audio, tf.constant([_PROBE_SAMPLES]), tf.zeros((1, 2), tf.int32))
+        length = rates.scaled(_PROBE_SAMPLES, self._settings.spec.rate_hz)
+        audio = tf.ones((1, length))
+        probe = (audio, audio, tf.constant([length]), tf.zeros((1, 2), tf.int32))
         for _ in range(2):
             started = time.monotonic()
             self._dev_loss(*probe).numpy()
         lengths = self._job.train.speech.lengths
         samples = 3 * (self._train.crop_samples * len(lengths) or lengths.sum())
         samples += self._job.dev.speech.lengths.sum() if self._job.dev else 0
-        share = 1 / self._devices.place.workers
-        return float((time.monotonic() - started) * share * samples / _PROBE_SAMPLES)
+        share = 1 / self._devices.worker.count
+        return float((time.monotonic() - started) * share * samples / length)
 
     def _run_epoch(self, feed: pace.Feed, requests: signals.StopRequests) -> None:
         now, steps = self._progress, self._train.steps_per_epoch
@@ -159,7 +172,7 @@ class Trainer:
                 if (
                     ends
                     or stops
-                    or time.monotonic() - self._saved_at >= self._job.run.checkpoint_secs
+                    or time.monotonic() - self._saved_at >= self._settings.run.checkpoint_secs
                 ):
                     self._save()
                 if stops:
@@ -171,8 +184,8 @@ class Trainer:
                     return
 
     def _take_step(self, batch: Batch) -> None:
-        now, settings = self._progress, self._job.optimizer
-        rate, scaled = now.learning_rate(settings), self._job.devices.precision == "float16"
+        now, settings = self._progress, self._settings.optimizer
+        rate, scaled = now.learning_rate(settings), self._settings.devices.precision == "float16"
         while True:
             losses, norm = self._stepper(batch, rate, now.ema_decay(settings), now.loss_scale)
             if scaled:
@@ -196,9 +209,9 @@ class Trainer:
 
     def _validate(self, dev: Batches) -> float:
         """The average weights' loss on the fixed dev mixes, which the workers share out."""
-        place, total = self._devices.place, 0.0
-        mixes = dev.epoch(keys=step.INPUTS).shard(place.workers, place.rank)
-        with progress.bar("Validating", -(-dev.steps_per_epoch // place.workers)) as bar:
+        worker, total = self._devices.worker, 0.0
+        mixes = dev.epoch(keys=step.INPUTS).shard(worker.count, worker.rank)
+        with progress.bar("Validating", -(-dev.steps_per_epoch // worker.count)) as bar:
             for batch in mixes:
                 total += float(self._dev_loss(*(batch[name] for name in step.INPUTS))[0])
                 bar.update()
@@ -214,17 +227,18 @@ class Trainer:
         """Also ends the part of an epoch that --max_steps leaves, which costs no patience."""
         now, is_whole = self._progress, steps_done == self._train.steps_per_epoch
         losses = {"train_loss": now.epoch_loss_sum / steps_done}
-        rate, is_best = now.learning_rate(self._job.optimizer), True
+        rate, is_best = now.learning_rate(self._settings.optimizer), True
         if self._dev:
             losses["dev_loss"] = loss = self._validate(self._dev)
-            if self._dev.split.is_degraded:  # The loss on clean speech says nothing of denoising.
+            # The loss on clean speech says nothing of denoising.
+            if degrades(self._settings.mix, "dev", self._dev.split):
                 gain = math.inf if now.best_loss is None else now.best_loss - loss
                 if is_best := gain > 0:
                     now.best_loss = loss
-                if gain > self._job.run.es_min_delta:
+                if gain > self._settings.run.es_min_delta:
                     now.stale_epochs = 0
                 elif is_whole:
-                    now.count_stale_epoch(self._job.optimizer)
+                    now.count_stale_epoch(self._settings.optimizer)
         if is_whole:
             now.epoch_loss_sum = 0.0
         self._count_time()
@@ -255,7 +269,7 @@ class Trainer:
         self._count_time()
         if self._writes:
             header = {"progress": dataclasses.asdict(self._progress), "identity": self._identity}
-            keep = self._job.run.max_to_keep
+            keep = self._settings.run.max_to_keep
             self._folder.write_state(self._progress.step, self._stepper.arrays(), header, keep)
         self._saved_at = time.monotonic()
 

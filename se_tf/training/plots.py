@@ -8,8 +8,8 @@ from matplotlib import mlab
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from se_tf.audio import rates
 from se_tf.pipeline.sampling.strata import Strata
-from se_tf.settings import SAMPLE_RATE_HZ
 
 _RANGE_DB = 70
 
@@ -22,10 +22,12 @@ def _pixels(figure: Figure) -> np.ndarray:
     return np.asarray(canvas.buffer_rgba())[..., :3]
 
 
-def spectrograms(signals: Mapping[str, np.ndarray], title: str) -> np.ndarray:
+def spectrograms(signals: Mapping[str, np.ndarray], title: str, rate_hz: int) -> np.ndarray:
     """One panel for each signal, on one colour scale."""
+    size = rates.scaled(512, rate_hz)
     powers = [
-        mlab.specgram(np.pad(signal, 257), NFFT=512, noverlap=384)[0] for signal in signals.values()
+        mlab.specgram(np.pad(signal, size // 2 + 1), NFFT=size, noverlap=size * 3 // 4)[0]
+        for signal in signals.values()
     ]
     levels_db = [10 * np.log10(np.add(power, 1e-20)) for power in powers]
     top_db = max(level.max() for level in levels_db)
@@ -33,7 +35,7 @@ def spectrograms(signals: Mapping[str, np.ndarray], title: str) -> np.ndarray:
     figure.subplots_adjust(left=0.06, right=0.99, top=0.8, bottom=0.16, wspace=0.05)
     panels = figure.subplots(1, len(signals), sharey=True)
     for panel, (name, signal), level in zip(panels, signals.items(), levels_db, strict=True):
-        extent = (0, len(signal) / SAMPLE_RATE_HZ, 0, SAMPLE_RATE_HZ / 2000)
+        extent = (0, len(signal) / rate_hz, 0, rate_hz / 2000)
         scale = {"cmap": "magma", "vmin": top_db - _RANGE_DB, "vmax": top_db}
         panel.imshow(level, origin="lower", aspect="auto", extent=extent, **scale)
         panel.set(title=name, xlabel="seconds")

@@ -8,7 +8,7 @@ from typing import Any
 
 from se_tf.corpus.splits import Split
 from se_tf.pipeline.sampling.strata import Strata
-from se_tf.settings import OptimizerSettings
+from se_tf.training.settings import OptimizerSettings
 from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -85,6 +85,17 @@ def content_identity(splits: list[Split]) -> dict[str, str]:
     return identity
 
 
+def with_newer_settings(
+    saved: dict[str, Any], current: dict[str, Any], defaults: dict[str, Any]
+) -> dict[str, Any]:
+    """Adds to a stored run's settings those that are newer than it, as it must have had them.
+
+    So the default of a new setting has to be what se_tf did before there was one.
+    """
+    newer = (name for name in current if name not in saved)
+    return saved | {name: None if current[name] is None else defaults.get(name) for name in newer}
+
+
 def differences(saved: dict[str, Any], current: dict[str, Any]) -> list[str]:
     return [
         f"{name} was {saved.get(name, 'absent')} and is now {current.get(name, 'absent')}"
@@ -93,9 +104,9 @@ def differences(saved: dict[str, Any], current: dict[str, Any]) -> list[str]:
     ]
 
 
-def refuse_changes(folder: Path, changes: list[str]) -> None:
+def refuse_changes(folder: Path, changes: list[str], remedy: str = "Undo that") -> None:
     if changes:
         raise InputError(
-            f"{folder}: cannot resume the run in this folder: {'; '.join(changes)}. Undo that, or "
+            f"{folder}: cannot resume the run in this folder: {'; '.join(changes)}. {remedy}, or "
             "use a new --checkpoint_dir (with --load_checkpoint_dir to start from these weights)."
         )

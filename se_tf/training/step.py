@@ -9,9 +9,9 @@ import tensorflow as tf
 from se_tf import models
 from se_tf.inference import cpu_kernels
 from se_tf.models import checkpoints, kernels
-from se_tf.settings import SAMPLE_RATE_HZ, DeviceSettings, OptimizerSettings
 from se_tf.training import muon
 from se_tf.training.devices import Devices
+from se_tf.training.settings import DeviceSettings, OptimizerSettings
 from se_tf.util.errors import InputError
 
 INPUTS = ("noisy", "clean", "length", "seed")
@@ -32,10 +32,10 @@ def micro_batch_count(
             f"--train_batch_size={batch_size} is not a multiple of {devices.describe()}{parts}. "
             "Change it, or hide GPUs with CUDA_VISIBLE_DEVICES."
         )
-    share, limits = batch_size // devices.replicas, models.recipe(spec.name).cpu_part_seconds
+    share, limits = batch_size // devices.replicas, models.recipe(spec.name).cpu_part_samples
     if count or devices.on_gpu or not limits:
         return count or 1
-    at_once = limits.get(spec.size, 0) * SAMPLE_RATE_HZ // crop_samples if crop_samples else 0
+    at_once = limits.get(spec.size, 0) // crop_samples if crop_samples else 0
     return next(n for n in range(1, share + 1) if share % n == 0 and share // n <= max(at_once, 1))
 
 
@@ -137,7 +137,10 @@ class Stepper:
         with tf.GradientTape() as tape, kernels.using(self._kernels):
             losses = self.model.example_losses(*batch)
             total = tf.reduce_sum(losses) * (loss_scale / self._batch_size)
-        return losses, tape.gradient(total, [w.value for w in self.model.trainable_weights])
+        weights = [weight.value for weight in self.model.trainable_weights]
+        # A plug-in's model may have a weight that its loss leaves out, or a sparse gradient.
+        gradients = tape.gradient(total, weights, unconnected_gradients="zero")
+        return losses, list(map(tf.convert_to_tensor, gradients))
 
     def _update_weights(
         self,
@@ -172,14 +175,18 @@ class Stepper:
                     var=weight.value.handle, m=m.handle, v=v.handle, grad=gradient * scale, **shared
                 )
             average.value.assign_sub(share * (average.value - weight.value))
+        others = self.model.non_trainable_weights, self.average.non_trainable_weights
+        for weight, average in zip(*others, strict=True):
+            average.value.assign(weight.value)
         return True
 
     def _variables(self) -> dict[str, Any]:
         named = {"adam/step": self._steps_taken}
         for prefix, model in (("weights/", self.model), (checkpoints.AVERAGE, self.average)):
             named |= {prefix + name: weight for name, weight in model.named_weights().items()}
+        names = {id(weight): name for name, weight in self.model.named_weights().items()}
         for weight, (m, v) in zip(self.model.trainable_weights, self._moments, strict=True):
-            named |= {f"adam/m/{weight.path}": m, f"adam/v/{weight.path}": v}
+            named |= {f"adam/m/{names[id(weight)]}": m, f"adam/v/{names[id(weight)]}": v}
         return named
 
     def arrays(self) -> dict[str, np.ndarray]:

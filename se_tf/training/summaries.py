@@ -16,9 +16,8 @@ from se_tf.inference.enhancer import Enhancer
 from se_tf.inference.keras_network import KerasNetwork
 from se_tf.models.base import Model
 from se_tf.pipeline.batches import Batches
-from se_tf.pipeline.mixing import records
-from se_tf.settings import SAMPLE_RATE_HZ, RunSettings
 from se_tf.training import plots
+from se_tf.training.settings import RunSettings
 
 _TAG_CHARACTERS = 60
 
@@ -26,6 +25,7 @@ _TAG_CHARACTERS = 60
 class Summaries:
     def __init__(self, run: RunSettings, batches: Batches) -> None:
         self._folder, self._batches = run.summary_dir, batches
+        self._rate_hz = batches.split.rate_hz
         self.reviews = run.augmentation_review_audio_steps
         self._enhancer: Enhancer | None = None
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -66,7 +66,7 @@ class Summaries:
                 tf.summary.text(f"{name}_boundaries", boundaries)
             for tag, label, signals in self._clips():
                 for name, signal in signals.items():
-                    _audio(f"{tag}/{name}", signal, label)
+                    _audio(f"{tag}/{name}", signal, label, self._rate_hz)
             self._writer.flush()
 
     def review(self, model: Model, step: int) -> None:
@@ -74,9 +74,9 @@ class Summaries:
         self._enhancer = self._enhancer or Enhancer(KerasNetwork(model))
         with self._at(step):
             for tag, label, signals in self._clips():
-                signals["enhanced"] = self._enhancer.enhance(signals["noisy"])
-                _audio(f"{tag}/enhanced", signals["enhanced"], label)
-                picture = plots.spectrograms(signals, label)[None]
+                signals["enhanced"] = self._enhancer.enhance(signals["noisy"], self._rate_hz)
+                _audio(f"{tag}/enhanced", signals["enhanced"], label, self._rate_hz)
+                picture = plots.spectrograms(signals, label, self._rate_hz)[None]
                 tf.summary.image(f"{tag}/spectrograms", picture, description=_as_text(label))
             self._writer.flush()
 
@@ -95,7 +95,7 @@ class Summaries:
             number, index = divmod(position, size)
             if index != number % size:
                 continue
-            record = records.describe(self._batches.split, example)
+            record = example["record"]
             file = Path(str(record["wav_filename"])).name
             snr = "no noise" if record["snr_db"] is None else f"SNR {record['snr_db']:.1f} dB"
             quantile = f"quantile {record['quantile']}"
@@ -107,8 +107,8 @@ class Summaries:
             yield tag, label.encode(errors="replace").decode(), signals
 
 
-def _audio(tag: str, signal: np.ndarray, label: str) -> None:
-    tf.summary.audio(tag, signal[None, :, None], SAMPLE_RATE_HZ, description=_as_text(label))
+def _audio(tag: str, signal: np.ndarray, label: str, rate_hz: int) -> None:
+    tf.summary.audio(tag, signal[None, :, None], rate_hz, description=_as_text(label))
 
 
 def _as_tag(text: str) -> str:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 
 
-def start(verbose: bool = False) -> None:
+def prepare(verbose: bool = False) -> None:
     """Call before anything imports TensorFlow. Environment variables that are set win."""
     if "tensorflow" in sys.modules:
         return
@@ -18,12 +18,23 @@ def start(verbose: bool = False) -> None:
     if platform.machine() == "x86_64":
         # TensorFlow leaves oneDNN off without AVX-512, but our convolutions gain from it there too.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
+def start(verbose: bool = False) -> None:
+    prepare(verbose)
     # Its libraries write to the descriptor while they load, before any log level applies.
     with quiet(not verbose):
         import tensorflow as tf
 
-        tf.config.list_physical_devices()
+        gpu_count()
     tf.get_logger().setLevel(logging.INFO if verbose else logging.ERROR)
+
+
+def gpu_count() -> int:
+    """The GPUs that TensorFlow may use. Asking does not start them."""
+    import tensorflow as tf
+
+    return len(tf.config.get_visible_devices("GPU"))
 
 
 @contextlib.contextmanager

@@ -1,11 +1,16 @@
 """Worker processes, for libraries that hold the GIL (Praat) or can crash (PESQ)."""
 
 import collections
+import functools
+import pickle
 import signal
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
+import cloudpickle
 import loky
+
+from se_tf.util import plugins, runtime
 
 Result = TypeVar("Result")
 
@@ -18,8 +23,19 @@ def core_count() -> int:
     return min(int(loky.cpu_count()), _MAX_WORKERS)
 
 
-def _leave_interrupts_to_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _start_worker(known_plugins: dict[str, str]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
+    plugins.make_importable(known_plugins)
+
+
+@functools.lru_cache(1)
+def _unpacked(function: bytes) -> Callable[..., Any]:
+    with runtime.quiet():  # It may import a plug-in, and that TensorFlow.
+        return pickle.loads(function)
+
+
+def _call(function: bytes, *job: Any) -> Any:
+    return _unpacked(function)(*job)
 
 
 def map_in_processes(
@@ -33,13 +49,17 @@ def map_in_processes(
 
     A job that kills its process gives `on_crash(*job)` instead; the others are not affected.
     """
-    processes = processes or core_count()
+    processes, packed = processes or core_count(), cloudpickle.dumps(function)
 
     def submit(job: tuple[Any, ...]) -> Any:
         try:
             return loky.get_reusable_executor(
-                processes, timeout=5, initializer=_leave_interrupts_to_parent, env=_ONE_THREAD
-            ).submit(function, *job)
+                processes,
+                timeout=5,
+                initializer=_start_worker,
+                initargs=(plugins.loaded(),),
+                env=_ONE_THREAD,
+            ).submit(_call, packed, *job)
         except loky.BrokenProcessPool:
             return submit(job)  # The next call starts a new pool.
 

@@ -1,10 +1,10 @@
 """Removes noise from a file, a folder tree or a pipe, and keeps length, rate and alignment.
 
-  python -m se_tf.enhance --input noisy.wav --output clean.wav
-  python -m se_tf.enhance --input recordings --output cleaned --attenuation_limit_db 12
-  ffmpeg -i talk.mp4 -f s16le -ar 16000 -ac 1 - | python -m se_tf.enhance --input - --output a.wav
+  se-tf enhance noisy.wav clean.wav
+  se-tf enhance --input recordings --output cleaned --attenuation_limit_db 12
+  ffmpeg -i talk.mp4 -f s16le -ar 16000 -ac 1 - | se-tf enhance --input - --output a.wav
 
-This uses the shipped model, or that in --checkpoint_dir. Everything above 8 kHz is removed.
+Everything above half of the model's rate is removed: above 8 kHz, with the shipped model.
 """
 
 import contextlib
@@ -19,30 +19,51 @@ import numpy as np
 from se_tf import audio
 from se_tf.audio import pcm
 from se_tf.cli import command, loading
+from se_tf.cli.arguments import Given
 from se_tf.cli.config import Config
-from se_tf.cli.flags import FLAGS
+from se_tf.cli.usage import Usage
 from se_tf.inference import files
 from se_tf.util import atomic
 from se_tf.util.errors import InputError
 
 PIPE = "-"
 
+USAGE = Usage(
+    __doc__,
+    """input output attenuation_limit_db checkpoint_dir overwrite pcm_format pcm_rate_hz
+    pcm_channels plugins load_evaluate""".split(),
+    ["Sampler", "Console"],
+    helps={"checkpoint_dir": "The folder of a run or an export. Default: the shipped model."},
+    positional=("input", "output"),
+)
 
-def main() -> int:
-    config = Config(of_trained_model=True, prefers_shipped=True)
+
+def main(given: Given, *bare: str) -> int:
+    config = Config(given, of_trained_model=True, prefers_shipped=True)
     config.require("input", "output")
-    if FLAGS.input != PIPE and (unused := config.given & {"pcm_rate_hz", "pcm_channels"}):
+    piped = {name for name in USAGE.positional if given[name] == PIPE}
+    # `se-tf enhance *.wav` must not take the second recording for the output.
+    if (
+        "output" in bare
+        and "output" not in piped
+        and config["output"].is_file()
+        and not config["overwrite"]
+    ):
+        raise InputError(
+            f"{config['output']}: exists already. Name a new file, or add --overwrite."
+        )
+    if "input" not in piped and (unused := config.given & {"pcm_rate_hz", "pcm_channels"}):
         raise InputError(
             f"--{min(unused)} describes --input=-, and a file states its own. Drop it."
         )
-    if PIPE in (FLAGS.input, FLAGS.output):
-        return _through_pipe(config)
+    if piped:
+        return _through_pipe(config, piped)
     if "pcm_format" in config.given:
         raise InputError("--pcm_format describes a pipe, and a file keeps its own. Drop it.")
     pairs = files.pair_up(
         config["input"],
         config["output"],
-        into_folder=FLAGS.output.endswith("/"),
+        into_folder=given["output"].endswith("/"),
         overwrite=config["overwrite"],
     )
     failures = files.enhance_files(_streams(config), pairs)
@@ -55,29 +76,31 @@ def _streams(config: Config) -> files.Streams:
     return functools.partial(enhancer.stream, attenuation_limit_db=config["attenuation_limit_db"])
 
 
-def _through_pipe(config: Config) -> int:
+def _through_pipe(config: Config, piped: set[str]) -> int:
     for name, pipe in ("input", sys.stdin), ("output", sys.stdout):
-        if FLAGS[name].value == PIPE and (pipe is None or pipe.isatty()):
+        if name in piped and (pipe is None or pipe.isatty()):
             raise InputError(
                 f"--{name}=- is a terminal, or closed. Connect a pipe, or name a file."
             )
-        if FLAGS[name].value != PIPE and config[name].is_dir():
+        if name not in piped and config[name].is_dir():
             raise InputError(f"--{name}={config[name]}: a pipe holds one recording. Name a file.")
-    if FLAGS.output != PIPE:
+    if "output" not in piped:
         files.check_output(config["output"])
         audio.container_for(config["output"])
         atomic.protect_inputs([config["output"]], [Path("/dev/stdin")])
-    elif FLAGS.input != PIPE:
+    elif "input" not in piped:
         atomic.protect_inputs([Path("/dev/stdout")], [config["input"]])
-    with _source(config) as (blocks, layout):
-        command.log.info("Raw %s at %d Hz, %d channel(s).", *vars(layout).values())
-        enhanced = files.streamed(_streams(config)(layout.rate_hz), blocks)
-        if FLAGS.output == PIPE:
-            pcm.write(sys.stdout.buffer, enhanced, layout.name)
+    with _source(config, piped) as (blocks, pcm_format):
+        command.log.info("Raw %s at %d Hz, %d channel(s).", *vars(pcm_format).values())
+        enhanced = files.streamed(_streams(config)(pcm_format.rate_hz), blocks)
+        if "output" in piped:
+            pcm.write(sys.stdout.buffer, enhanced, pcm_format.name)
         else:
-            form = audio.Form(layout.rate_hz, layout.channels, pcm.FORMATS[layout.name][2])
+            file_format = audio.FileFormat(
+                pcm_format.rate_hz, pcm_format.channels, pcm.FORMATS[pcm_format.name][2]
+            )
             signal.signal(signal.SIGINT, _finish_recording)
-            files.write_unclipped(config["output"], enhanced, form)
+            files.write_unclipped(config["output"], enhanced, file_format)
     return 0
 
 
@@ -88,15 +111,17 @@ def _finish_recording(*_: object) -> None:
 
 
 @contextlib.contextmanager
-def _source(config: Config) -> Iterator[tuple[Iterator[np.ndarray], pcm.Layout]]:
+def _source(
+    config: Config, piped: set[str]
+) -> Iterator[tuple[Iterator[np.ndarray], pcm.PcmFormat]]:
     name = config["pcm_format"]
-    if FLAGS.input == PIPE:
-        layout = pcm.Layout(name, config["pcm_rate_hz"], config["pcm_channels"])
-        yield pcm.read(sys.stdin.buffer, layout), layout  # type: ignore[arg-type]
+    if "input" in piped:
+        pcm_format = pcm.PcmFormat(name, config["pcm_rate_hz"], config["pcm_channels"])
+        yield pcm.read(sys.stdin.buffer, pcm_format), pcm_format  # type: ignore[arg-type]
     else:
         with audio.opened(path := config["input"]) as file:
-            yield audio.read_blocks(path, file), pcm.Layout(name, file.samplerate, file.channels)
+            yield audio.read_blocks(path, file), pcm.PcmFormat(name, file.samplerate, file.channels)
 
 
 if __name__ == "__main__":
-    command.run(main, __doc__, ["Enhancing", "Sampler", "Console"])
+    command.run(main, USAGE)

@@ -1,32 +1,47 @@
-"""Scores a model, or any system's output: ESTOI, PESQ, fwSSNR and SI-SDR, and the gain in each.
+"""Scores a model, or any system's output, and reports the gain in each metric.
 
 On the fixed dev and test mixes. Data and mixing flags that are not given are the run's own:
-  python -m se_tf.evaluate --checkpoint_dir D --report_dir R
+  se-tf evaluate --checkpoint_dir D --report_dir R
 
 On a ready-made set:
-  python -m se_tf.evaluate --clean_dir C --noisy_dir N --checkpoint_dir D --report_dir R
-  python -m se_tf.evaluate --clean_dir C --noisy_dir N --enhanced_dir E --report_dir R
+  se-tf evaluate --clean_dir C --noisy_dir N --checkpoint_dir D --report_dir R
+  se-tf evaluate --clean_dir C --noisy_dir N --enhanced_dir E --report_dir R
 
 On recordings with no clean reference, with DNSMOS:
-  python -m se_tf.evaluate --noisy_dir N --report_dir R
-
---checkpoint_dir=shipped scores the model in the package.
+  se-tf evaluate --noisy_dir N --report_dir R
 """
 
 from typing import Any
 
 from se_tf.cli import command, loading, saved_flags, steps
+from se_tf.cli.arguments import Given
 from se_tf.cli.config import Config
-from se_tf.cli.flags import FLAGS
+from se_tf.cli.usage import Usage
 from se_tf.models import checkpoints
-from se_tf.scoring import dnsmos, sets
+from se_tf.pipeline.mixing.settings import NOISE
+from se_tf.scoring import report, sets
 from se_tf.util.errors import InputError
 
+USAGE = Usage(
+    __doc__,
+    [
+        *"checkpoint_dir report_dir metrics clean_dir noisy_dir enhanced_dir test_files".split(),
+        *(f"{NOISE}test_dirs_or_files", "plugins", "model_rate_hz"),
+    ],
+    ["Data", "Mixing", "Sampler", "Evaluation", "Console"],
+    without=lambda flag: flag.is_for_training or flag.split == "train",
+    helps={
+        "checkpoint_dir": "The folder of a run or an export, or the word shipped.",
+        "model_rate_hz": "The rate to mix and score at. Default: the model's, or else 16000.",
+    },
+)
 
-def main() -> None:
-    if FLAGS.clean_dir or FLAGS.noisy_dir or FLAGS.enhanced_dir:
-        return _score_ready_made(Config(of_trained_model=True))
-    config = Config(of_trained_model=True, adopted=saved_flags.adopt())
+
+def main(given: Given) -> None:
+    if any(given.get(f"{side}_dir") for side in ("clean", "noisy", "enhanced")):
+        return _score_ready_made(Config(given, of_trained_model=True))
+    config = saved_flags.config_with_run(given)
+    config.metrics()
     folder = checkpoints.CheckpointFolder(config["checkpoint_dir"])
     if not folder.runs_on_onnx():
         folder.read_spec()
@@ -48,8 +63,8 @@ def _score_ready_made(config: Config) -> None:
             raise InputError("--report_dir is missing. Name a folder for the scores.")
         config.values["report_dir"] /= "ready_made"  # The run's own scores stay.
     clean, noisy, enhanced = (config[f"{side}_dir"] for side in ("clean", "noisy", "enhanced"))
-    if not clean:
-        dnsmos.check_installed()
+    chosen = config.metrics(has_reference=bool(clean))
+    rate_hz = config["model_rate_hz"] if enhanced else config.rate_hz
     found = sets.ReadyMade.find(clean, noisy, enhanced, config["limit_test"])
     enhance, examples = None, 0
     about: dict[str, Any] = {"enhanced_dir": config["enhanced_dir"]}
@@ -57,18 +72,15 @@ def _score_ready_made(config: Config) -> None:
         enhancer, about = loading.load_enhancer(config)
         enhance, examples = enhancer.enhance, config["report_examples"]
     steps.prepare_report(config, found.paths())
-    utterances, total, folder = (
-        found.utterances(enhance),
-        len(found.references),
-        config["report_dir"],
-    )
-    if clean:
-        return steps.score_and_report(config, {"ready_made": (utterances, total)}, about, examples)
-    utterances = sets.with_examples(
-        utterances, folder / "examples", "no_reference", range(examples)
-    )
-    print(f"\n{dnsmos.write_report(folder, utterances, total, about)}\n\nScores: {folder}")
+    name = "ready_made" if clean else "no_reference"
+    named = {name: (found.utterances(enhance, rate_hz), len(found.references))}
+    rows = steps.score_and_report(config, named, about, examples, chosen, rate_hz)[name]
+    if not clean and all(row["missing_reason"] for row in rows):
+        raise InputError(
+            f"No file could be scored ({rows[0]['missing_reason']}). See "
+            f"{config['report_dir'] / report.FILE_NAMES[0]}."
+        )
 
 
 if __name__ == "__main__":
-    command.run(main, __doc__, ["Evaluation", "Data", "Mixing", "Sampler", "Console"])
+    command.run(main, USAGE)

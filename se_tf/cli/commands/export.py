@@ -1,8 +1,6 @@
 """Writes a trained model for other runtimes: SavedModel, and ONNX and LiteRT if it is causal.
 
-  python -m se_tf.export --checkpoint_dir runs/demo --output_dir exported
-
-Without --checkpoint_dir it writes the shipped model.
+se-tf export --checkpoint_dir runs/demo --output_dir exported
 """
 
 import importlib
@@ -11,7 +9,9 @@ import re
 
 from se_tf import models
 from se_tf.cli import command, loading
+from se_tf.cli.arguments import Given
 from se_tf.cli.config import Config
+from se_tf.cli.usage import Usage
 from se_tf.models import checkpoints
 from se_tf.util import atomic, runtime
 from se_tf.util.errors import InputError
@@ -26,12 +26,27 @@ FORMATS = {
 }
 _OTHER_NAMES = {"savedmodel": "saved_model", "tflite": "litert"}
 
+USAGE = Usage(
+    __doc__,
+    "output_dir checkpoint_dir export_formats plugins load_evaluate".split(),
+    ["Sampler", "log_level"],
+    helps={
+        "output_dir": "A new or empty folder for the exported model.",
+        "checkpoint_dir": "The folder of a run. Default: the shipped model.",
+    },
+)
 
-def main() -> None:
-    config = Config(of_trained_model=True, prefers_shipped=True)
+
+def main(given: Given) -> None:
+    config = Config(given, of_trained_model=True, prefers_shipped=True)
     config.require("output_dir")
     target, (_, spec) = config["output_dir"], config.trained_model()
     formats = _formats(config["export_formats"], spec)
+    if config["model_rate_hz"] != spec.rate_hz and "model_rate_hz" in config.given:
+        raise InputError(
+            f"--model_rate_hz={config['model_rate_hz']}: this model works at {spec.rate_hz} Hz, "
+            "and so does its export. Drop the flag."
+        )
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"--output_dir={target}: exists already. Name a new or empty folder.")
     model, _ = loading.load_model(config)
@@ -57,4 +72,4 @@ def _formats(text: str | None, spec: models.ModelSpec) -> list[str]:
 
 
 if __name__ == "__main__":
-    command.run(main, __doc__, ["Exporting", "Sampler", "Console"])
+    command.run(main, USAGE)

@@ -1,17 +1,34 @@
 """Writes exactly what a model would be fed, as float WAV files, with a table in mixes.csv.
 
-python -m se_tf.mix --flagfile F --split train --epochs 2 --output_dir O
+se-tf mix --flagfile data/demo.flags --epochs 2 --output_dir runs/mixes
 """
 
 from se_tf.cli import command, steps
+from se_tf.cli.arguments import Given
 from se_tf.cli.config import Config
+from se_tf.cli.usage import Usage
 from se_tf.pipeline import mix_files
+from se_tf.pipeline.mixing.settings import NOISE
 from se_tf.pipeline.sampling import strata
 from se_tf.util.errors import InputError
 
+USAGE = Usage(
+    __doc__,
+    [
+        *("output_dir", "split", "epochs", "train_files", f"{NOISE}train_dirs_or_files"),
+        *(f"{NOISE}min_snr_db", f"{NOISE}max_snr_db", "crop_seconds", "model_rate_hz", "plugins"),
+    ],
+    ["Data", "Mixing", "Batches", "Console"],
+    helps={
+        "output_dir": "A new or empty folder for the mixes.",
+        "split": "The set to write: train, dev or test. Default: train.",
+        "epochs": "How many epochs of training mixes to write. Default: 1.",
+    },
+)
 
-def main() -> None:
-    config = Config()
+
+def main(given: Given) -> None:
+    config = Config(given)
     name, folder = config["split"], config["output_dir"]
     config.require("output_dir", f"{name}_files")
     if taken := [n for n in (*mix_files.SIDES, mix_files.TABLE_NAME) if (folder / n).exists()]:
@@ -33,15 +50,7 @@ def main() -> None:
 
     if arranged:
         size, groups = arranged
-        batches = Batches.for_training(
-            split,
-            config.mix,
-            groups,
-            size,
-            crop_seconds,
-            config.batches.seed,
-            config.batches.schedule,
-        )
+        batches = Batches.for_training(split, config.mix, groups, size, config.batches)
     else:
         batches = Batches.for_evaluation(split, config.mix, config["evaluation_seed"])
     count = mix_files.write_mixes(batches, epochs, folder)
@@ -49,4 +58,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    command.run(main, __doc__, ["Writing mixes", "Data", "Mixing", "Batches", "Console"])
+    command.run(main, USAGE)

@@ -1,6 +1,6 @@
 """Ranks speech features by how well they predict a model's gain, to choose --stratify_by.
 
-  python -m se_tf.rank --checkpoint_dir D
+  se-tf rank --checkpoint_dir D
 
 It scores the run's dev mixes, or those of --split. Data and mixing flags that are not given are
 the run's own.
@@ -9,16 +9,32 @@ the run's own.
 import numpy as np
 
 from se_tf.cli import command, loading, saved_flags, steps
-from se_tf.cli.config import Config
-from se_tf.cli.flags import NOISE
+from se_tf.cli.arguments import Given
+from se_tf.cli.usage import Usage
 from se_tf.corpus import tables
-from se_tf.scoring import metrics, sets, utterances
+from se_tf.pipeline.mixing.settings import NOISE, degrades
+from se_tf.scoring import report, sets, utterances
 from se_tf.util import atomic
 from se_tf.util.errors import InputError
 
+USAGE = Usage(
+    __doc__,
+    "checkpoint_dir split report_dir metrics plugins".split(),
+    ["Data", "Mixing", "Sampler", "model_rate_hz", "load_evaluate", "Console"],
+    without=lambda flag: flag.is_for_training,
+    helps={
+        "checkpoint_dir": "The folder of a run, or the word shipped.",
+        "split": "The set to score: train, dev or test. Default: dev.",
+        "report_dir": "Where the tables and plots go. Default: report/rank in the run's folder.",
+        "model_rate_hz": "The rate to mix and score at. Default: the model's.",
+    },
+)
 
-def main() -> None:
-    config = Config(of_trained_model=True, adopted=saved_flags.adopt())
+
+def main(given: Given) -> None:
+    config = saved_flags.config_with_run(given)
+    chosen = config.metrics()
+    names = [metric.name for metric in chosen]
     config.trained_model()
     name = config["split"] if "split" in config.given else "dev"
     config.require(f"{name}_files")
@@ -28,7 +44,10 @@ def main() -> None:
     split = corpus.splits[name]
     from se_tf.study import figures, ranking
 
-    if not split.is_degraded or len(split.speech) < ranking.MIN_UTTERANCES:
+    if (
+        not degrades(config.mix, "dev" if name == "train" else name, split)
+        or len(split.speech) < ranking.MIN_UTTERANCES
+    ):
         raise InputError(
             f"The {name} set needs noise and {ranking.MIN_UTTERANCES} utterances or more. Give "
             f"--{name}_files and --{NOISE}{name}_dirs_or_files, or another --split."
@@ -43,12 +62,12 @@ def main() -> None:
     from se_tf.pipeline.batches import Batches
 
     mixes = Batches.for_evaluation(split, config.mix, config["evaluation_seed"]).examples()
-    found = sets.from_mixes(split, mixes, enhancer.enhance)
-    rows = utterances.score_all(found, len(split.speech), f"Scoring {name}")
-    deltas = [f"delta_{metric}" for metric in metrics.METRICS]
+    found = sets.from_mixes(mixes, enhancer.enhance, split.rate_hz)
+    rows = utterances.score_all(found, len(split.speech), f"Scoring {name}", chosen)
+    deltas = [f"delta_{metric}" for metric in names]
     snr_db, *gains = (np.array([row[c] for row in rows], float) for c in ("snr_db", *deltas))
     speakers = tables.parse_labels([entry.speaker for entry in split.speech.entries])
-    ranked = ranking.rank(values, dict(zip(metrics.METRICS, gains, strict=True)), snr_db, speakers)
+    ranked = ranking.rank(values, dict(zip(names, gains, strict=True)), snr_db, speakers)
     for number, row in enumerate(rows):
         row |= {k: None if np.isnan(v[number]) else float(v[number]) for k, v in values.items()}
     columns = list(dict.fromkeys(["wav_filename", "speaker", "snr_db", *deltas, *values]))
@@ -59,8 +78,9 @@ def main() -> None:
     table.write(folder)
     for stem, draw in ("ranking", figures.associations), ("scatter", figures.scatter):
         atomic.write_text(folder / f"feature_{stem}.svg", figures.svg(draw, ranked).decode())
-    print(f"\n{table.caption}\n{table.text()}\n\n{ranked.caveat}\nTables and plots: {folder}")
+    print(f"\n{table.caption}\n{table.text()}\n\n{report.rates_in_words(chosen, split.rate_hz)}")
+    print(f"{ranked.caveat}\nTables and plots: {folder}")
 
 
 if __name__ == "__main__":
-    command.run(main, __doc__, ["Evaluation", "Data", "Mixing", "Sampler", "Console"])
+    command.run(main, USAGE)

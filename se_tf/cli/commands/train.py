@@ -1,6 +1,6 @@
 """Trains a model on stratified, noise-mixed batches, then scores it if there are test files.
 
-  python -m se_tf.train --flagfile data/demo.flags
+  se-tf train --flagfile data/demo.flags
 
 Running the same command again resumes the run.
 """
@@ -13,24 +13,38 @@ import shutil
 import sys
 from pathlib import Path
 
-from se_tf import settings
 from se_tf.cli import command, steps
-from se_tf.cli.config import Config
-from se_tf.cli.flags import FLAGS
+from se_tf.cli.arguments import Given
+from se_tf.cli.config import TRAINING_GROUPS, Config
+from se_tf.cli.usage import Usage
 from se_tf.corpus import splits
+from se_tf.corpus.settings import SPLITS
 from se_tf.models import checkpoints
+from se_tf.pipeline.mixing.settings import NOISE, degrades
 from se_tf.pipeline.sampling import strata
 from se_tf.training import cluster, job
+from se_tf.training.settings import TrainingSettings
 from se_tf.util import atomic, progress
 
 log = logging.getLogger("se_tf.train")
 
-_SAVED_GROUPS = ("Data", "Mixing", "Batches", "Model", "Sampler", "Optimiser", "Run", "Devices")
+
+USAGE = Usage(
+    __doc__,
+    [
+        *("train_files", f"{NOISE}train_dirs_or_files", "dev_files", "test_files"),
+        *"checkpoint_dir model model_size model_rate_hz load_checkpoint_dir epochs".split(),
+        *"stratify_by n_quantiles train_batch_size plugins".split(),
+    ],
+    [*TRAINING_GROUPS, "Evaluation", "Console"],
+    without=lambda flag: flag.group == "Evaluation" and flag.kind == "paths",
+)
 
 
-def main() -> None:
-    only_scores = bool(FLAGS.test_files) and not FLAGS.train_files
-    config, place = Config(of_trained_model=only_scores), cluster.place()
+def main(given: Given) -> None:
+    only_scores = bool(given.get("test_files")) and not given.get("train_files")
+    config, worker = Config(given, of_trained_model=only_scores), cluster.this_worker()
+    config.metrics()
     if only_scores:
         log.info("No --train_files, so this only scores the test set.")
         config.trained_model()
@@ -39,49 +53,42 @@ def main() -> None:
         corpus.write_skipped(config["report_dir"])
         return steps.score_splits(config, corpus.splits.values())
     config.require("train_files")
-    config.resolve_model()
-    if not place.is_chief:
+    settings = config.training()
+    if not worker.is_chief:
         progress.show_bars(False)
         command.log.setLevel(max(command.log.level, logging.WARNING))
     folder = checkpoints.CheckpointFolder(config["checkpoint_dir"])
-    with folder.locked() if place.is_chief else contextlib.nullcontext():
-        corpus = _train(config, place)
-        if place.is_chief:
+    with folder.locked() if worker.is_chief else contextlib.nullcontext():
+        corpus = _train(config, settings, worker)
+        if worker.is_chief:
             if "test" in corpus.splits:
                 steps.score_splits(config, [corpus.splits["test"]])
             print(f"Model: {folder.path}\nTensorBoard: {_tensorboard_command(config)}")
 
 
-def _train(config: Config, place: cluster.Place) -> splits.Corpus:
-    run = config.section(settings.RunSettings)
-    start = job.find_start(run, config.spec)
-    start.check_settings(run, config.by_flag("Model", "Mixing"))
+def _train(config: Config, settings: TrainingSettings, worker: cluster.Worker) -> splits.Corpus:
+    run = settings.run
+    start = job.find_start(run)
+    start.check_settings(run, config.by_flag("Model", "Mixing"), config.defaults_by_flag())
     strata.check_request(config.batches, config["train_files"])
-    corpus = steps.load_corpus(config, *settings.SPLITS)
+    corpus = steps.load_corpus(config, *SPLITS)
     train, dev = corpus.splits["train"], corpus.splits.get("dev")
-    if dev is None or not dev.is_degraded:
+    if dev is None or not degrades(settings.mix, "dev", dev):
         log.info("Without noisy dev speech there is no early stopping; the last weights are kept.")
     batch_size, groups = strata.arrange(train.speech, config.batches)
     config.record_batches(batch_size, groups)
     training = job.Job(
-        spec=config.spec,
+        settings=settings,
         train=train,
         dev=dev,
         strata=groups,
         batch_size=batch_size,
-        crop_seconds=config.batches.crop_seconds,
-        seed=config.batches.seed,
-        schedule=config.batches.schedule,
-        evaluation_seed=config["evaluation_seed"],
-        mix=config.mix,
-        optimizer=config.section(settings.OptimizerSettings),
-        devices=config.section(settings.DeviceSettings),
-        run=run,
         fixed=config.by_flag("Model", "Mixing", "Batches"),
         adjustable=config.by_flag("Optimiser") | {"--precision": config["precision"]},
+        defaults=config.defaults_by_flag(),
     )
     start.check(training)
-    if place.is_chief:
+    if worker.is_chief:
         if "test" in corpus.splits:
             steps.prepare_report(config, corpus.input_paths())
         run.summary_dir.mkdir(parents=True, exist_ok=True)
@@ -95,7 +102,7 @@ def _train(config: Config, place: cluster.Place) -> splits.Corpus:
     from se_tf.training.devices import Devices
     from se_tf.training.loop import Trainer
 
-    trainer = Trainer(training, start, Devices(place, training.devices.virtual_cpus))
+    trainer = Trainer(training, start, Devices(worker, settings.devices.virtual_cpus))
     del start  # Its arrays are four times the size of the model.
     trainer.run()
     return corpus
@@ -105,7 +112,7 @@ def _save_flags(config: Config, path: Path) -> None:
     heading = "# The resolved flags of this run, written by se_tf.train. Format 1.\n\n"
     if path.exists() and not path.read_bytes().startswith(heading[:32].encode()):
         path.replace(path.with_name(f"{path.stem}.original{path.suffix}"))  # The user's own file.
-    atomic.write_text(path, heading + config.as_flagfile(*_SAVED_GROUPS))
+    atomic.write_text(path, heading + config.as_flagfile(*TRAINING_GROUPS))
 
 
 def _tensorboard_command(config: Config) -> str:
@@ -118,4 +125,4 @@ def _tensorboard_command(config: Config) -> str:
 
 
 if __name__ == "__main__":
-    command.run(main, __doc__, [*_SAVED_GROUPS, "Evaluation", "Console"])
+    command.run(main, USAGE)

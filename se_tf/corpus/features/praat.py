@@ -1,15 +1,16 @@
 """Speech features of one utterance, measured by Praat."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import numpy as np
 
 from se_tf import audio
-from se_tf.settings import SAMPLE_RATE_HZ
+from se_tf.audio.rates import DEFAULT_RATE_HZ
+from se_tf.corpus.features.registry import register_feature
 
-UNITS = {
+_UNITS = {
     "f3_mean": "Hz",
     "f0_std": "Hz",
     "f0_mean": "Hz",
@@ -18,7 +19,7 @@ UNITS = {
     "loudness": "dB",
     "harmonicity": "dB",
 }
-FEATURES = tuple(UNITS)
+FEATURES = tuple(_UNITS)
 PAPER_FEATURES = FEATURES[:2]
 PITCH = {"time_step": 0.01, "pitch_floor": 75.0, "pitch_ceiling": 600.0}
 # One maximum for every speaker: another one shifts F3 and reorders the utterances.
@@ -42,7 +43,7 @@ def measure(samples: np.ndarray, names: Collection[str] = PAPER_FEATURES) -> dic
     values = dict.fromkeys(names, math.nan)
     if len(samples) <= _MIN_SAMPLES:
         return values
-    sound = parselmouth.Sound(samples.astype(np.float64), SAMPLE_RATE_HZ)
+    sound = parselmouth.Sound(samples.astype(np.float64), DEFAULT_RATE_HZ)
     pitch = sound.to_pitch_ac(**PITCH)
     f0_hz = pitch.selected_array["frequency"]
     times, f0_hz = pitch.xs()[f0_hz > 0], f0_hz[f0_hz > 0]
@@ -67,3 +68,11 @@ def _mean(readings: list[float] | np.ndarray) -> float:
 
 def measure_files(*paths: Path, names: Collection[str] = PAPER_FEATURES) -> list[dict[str, float]]:
     return [measure(audio.read_mono(path), names) for path in paths]
+
+
+def _registered(name: str) -> Callable[[np.ndarray, int], float]:
+    return lambda samples, _: measure(samples, [name])[name]
+
+
+for _name, _unit in _UNITS.items():
+    register_feature(_name, _registered(_name), unit=_unit)

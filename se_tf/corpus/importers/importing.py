@@ -69,12 +69,6 @@ def _composed(text: str | Path) -> str:
     return unicodedata.normalize("NFC", str(text))
 
 
-def _key(label: str) -> str:
-    """Is the same for labels that differ only in letter case, spacing or Unicode form."""
-    # Folding the case can undo composition, and depends on the order of the accents.
-    return " ".join(_composed(unicodedata.normalize("NFD", label).casefold()).split())
-
-
 def search(expression: str, path: Path) -> re.Match[str] | None:
     return re.search(expression, _composed(path), re.IGNORECASE)
 
@@ -110,7 +104,7 @@ def _keep_usable(tree: Tree, skip_bad_files: bool) -> None:
     """Keeps one file of each `_id`, a converted one before its original, and checks its header."""
     chosen: dict[object, Path] = {}
     for path in sorted(tree.files, key=lambda path: path.suffix.lower() == ".wv1"):
-        if chosen.setdefault(_key(tree.files[path].get("_id", "")) or path, path) != path:
+        if chosen.setdefault(tables.folded(tree.files[path].get("_id", "")) or path, path) != path:
             tree.skipped[path] = "another copy or channel"
     with progress.bar("Checking", len(chosen)) as bar:
         for path in chosen.values():
@@ -147,9 +141,9 @@ def _look_up(tree: Tree, lookup: Lookup) -> None:
     for path in (path for path in tree.texts if search(lookup.file, path)):
         for line in path.read_text("utf-8-sig", "replace").splitlines():
             if match := re.match(lookup.line, line.strip(), re.IGNORECASE):
-                values[_key(match.groupdict().get("key", path.stem))] = match["value"]
+                values[tables.folded(match.groupdict().get("key", path.stem))] = match["value"]
     for labels in tree.files.values():
-        labels[lookup.column] = values.get(_key(labels[lookup.by]), "")
+        labels[lookup.column] = values.get(tables.folded(labels[lookup.by]), "")
     if missing := sum(not labels[lookup.column] for labels in tree.files.values()):
         log.warning("The tree gives no %s for %d file(s).", lookup.column, missing)
 
@@ -162,7 +156,9 @@ def _respell(rows: Iterable[Labels], renamed: Mapping[str, Mapping[str, str]]) -
         for name, text in labels.items():
             text = text.strip()
             is_label = name != "transcript"
-            labels[name] = spellings[name].setdefault(_key(text), text) if is_label else text
+            labels[name] = (
+                spellings[name].setdefault(tables.folded(text), text) if is_label else text
+            )
 
 
 def divide(
@@ -180,7 +176,10 @@ def divide(
                 f"{path}: {{split}} is {name!r}, not train, dev or test. Narrow the --pattern, "
                 "or give the placeholder another name."
             )
-        if _key(labels.get("speaker", "")) in layout.dev_speakers and "dev" not in fractions:
+        if (
+            tables.folded(labels.get("speaker", "")) in layout.dev_speakers
+            and "dev" not in fractions
+        ):
             name = "dev"
         sets[name][path] = {column: text for column, text in labels.items() if column != "split"}
     if sum(wanted.values()) >= 1:

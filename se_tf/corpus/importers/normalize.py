@@ -1,8 +1,6 @@
 """Prepares a folder of noise recordings: splits, resamples, normalises and trims them."""
 
-import contextlib
 import dataclasses
-import json
 import math
 import os
 from collections.abc import Iterator
@@ -13,16 +11,16 @@ import numpy as np
 import soundfile
 
 from se_tf import audio
+from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.corpus import listing
-from se_tf.settings import SAMPLE_RATE_HZ
-from se_tf.util import atomic
+from se_tf.util import versioned
 from se_tf.util.errors import InputError
 
 FORMAT_VERSION = 1
 RECORDS = ".normalize_noise_audio"  # A folder in the output, with a record of each finished file.
 _PEAK = 10 ** (-0.1 / 20)
 _QUIET_DBFS, _THRESHOLD_DBFS, _RATIO, _SILENT_DBFS = -30, -20, 4, -50
-_STEP_SAMPLES = SAMPLE_RATE_HZ // 100
+_STEP_SAMPLES = DEFAULT_RATE_HZ // 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,17 +107,17 @@ def _read(path: Path, raw_rate_hz: int) -> np.ndarray:
     if not 0 < path.stat().st_size // 2 <= audio.MAX_HOURS * 3600 * raw_rate_hz:
         raise audio.AudioError(path, f"empty, or over {audio.MAX_HOURS} hours. Remove or split it.")
     with soundfile.SoundFile(path, "r", raw_rate_hz, 1, "PCM_16", "LITTLE", "RAW") as file:
-        return audio.decode_mono(path, file)  # An odd last byte is no sample, and is left out.
+        return audio.decode_channel(path, file)  # An odd last byte is no sample, and is left out.
 
 
 def _parts(samples: np.ndarray, settings: Settings) -> Iterator[np.ndarray | None]:
     """Yields None for a part that is dropped."""
-    count = max(math.ceil(len(samples) / (settings.max_sec * SAMPLE_RATE_HZ)), 1)
+    count = max(math.ceil(len(samples) / (settings.max_sec * DEFAULT_RATE_HZ)), 1)
     for part in np.array_split(samples, count):
         if part.any():
             part = normalized(part) if settings.normalize else part / max(np.abs(part).max(), 1)
             part = trimmed(part) if settings.trim else part
-        yield part if part.any() and len(part) >= settings.min_sec * SAMPLE_RATE_HZ else None
+        yield part if part.any() and len(part) >= settings.min_sec * DEFAULT_RATE_HZ else None
 
 
 def convert(source: Path, name: Path, target: Path, settings: Settings) -> Outcome:
@@ -130,8 +128,11 @@ def convert(source: Path, name: Path, target: Path, settings: Settings) -> Outco
     folder = target / name.parent
     record_path = target / RECORDS / name.with_name(f"{source.name}.json")
     earlier: dict[str, Any] = {}
-    with contextlib.suppress(FileNotFoundError, ValueError):
-        earlier = json.loads(record_path.read_bytes())
+    if record_path.exists():
+        try:
+            earlier = versioned.read_json(record_path, FORMAT_VERSION, "Delete it and its parts")
+        except InputError as error:
+            return Outcome(error=str(error))
     old_names, origin = earlier.get("names", []), os.path.realpath(source)
     try:
         status = source.stat()
@@ -150,14 +151,14 @@ def convert(source: Path, name: Path, target: Path, settings: Settings) -> Outco
             error=f"{source}: {folder / taken[0]} exists and was made from another file. "
             "Use another --to_dir, or a subfolder of this one."
         )
-    record = {"format_version": FORMAT_VERSION, "source": origin, "content": content}
+    record: dict[str, Any] = {"source": origin, "content": content}
     # Claimed first, so that the parts of a run that is killed are known as its own.
-    atomic.write_json(record_path, record | {"names": [*own, *kept]})
+    versioned.write_json(record_path, FORMAT_VERSION, record | {"names": [*own, *kept]})
     for part_name, part in kept.items():
         audio.write(folder / part_name, part, subtype="PCM_16")
     for old in set(own) - set(kept):  # Parts of an earlier version of this file.
         (folder / Path(old).name).unlink(missing_ok=True)
-    seconds, dropped = sum(map(len, kept.values())) / SAMPLE_RATE_HZ, len(parts) - len(kept)
+    seconds, dropped = sum(map(len, kept.values())) / DEFAULT_RATE_HZ, len(parts) - len(kept)
     record |= {"options": options, "names": list(kept), "seconds": seconds, "dropped": dropped}
-    atomic.write_json(record_path, record)
+    versioned.write_json(record_path, FORMAT_VERSION, record)
     return Outcome(list(kept), seconds, dropped)

@@ -2,7 +2,8 @@
 
 `audio.f32` only ever grows, so runs that are reading it are never disturbed. `index.sqlite` says
 where each file's samples are, and learns of them only after they are on disk: a killed build loses
-one group of files at most. A lock lets one run write at a time.
+one group of files at most. A lock lets one run write at a time. The folder itself holds audio at
+16 kHz, and each other rate has a folder inside it.
 """
 
 import ctypes
@@ -20,27 +21,33 @@ from pathlib import Path
 import filelock
 import numpy as np
 
+from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.corpus.stores import measure
 from se_tf.corpus.stores.store import Store
-from se_tf.util import database
+from se_tf.util import versioned
 from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-_SCHEMA = """CREATE TABLE IF NOT EXISTS recordings (
+_RECORDINGS = """recordings (
     start INTEGER PRIMARY KEY, path BLOB, stamp TEXT, length INTEGER, checksum INTEGER,
     power REAL, onset INTEGER, block_power BLOB)"""
+_BANDS = "bands (start INTEGER PRIMARY KEY, band_hz REAL)"
 _RELEASE_SECONDS = 0.1
 
 
-def load(folder: Path, paths: Sequence[Path], faults: dict[Path, str], kind: str) -> Store:
+def load(
+    folder: Path, paths: Sequence[Path], rate_hz: int, faults: dict[Path, str], kind: str
+) -> Store:
     """Returns a store of `paths`, decoding those that are new or changed."""
     if folder.is_file():
         raise InputError(f"{folder}: this is a file, and the cache needs a folder. Name one.")
+    if rate_hz != DEFAULT_RATE_HZ:
+        folder /= f"{rate_hz}hz"
     folder.mkdir(parents=True, exist_ok=True)
     stamps = {path: _stamp(path) for path in paths}
-    samples_path, store = folder / "audio.f32", Store(None, {}, {})
+    samples_path, store = folder / "audio.f32", Store(rate_hz, None)
     lock = filelock.FileLock(folder / "lock")
     try:
         lock.acquire(timeout=2)
@@ -48,9 +55,12 @@ def load(folder: Path, paths: Sequence[Path], faults: dict[Path, str], kind: str
         log.info("%s: waiting for another run that is filling this cache.", folder)
         lock.acquire()
     try:
-        with database.connected(folder / "index.sqlite", FORMAT_VERSION, _SCHEMA) as index:
+        with versioned.database(
+            folder / "index.sqlite", FORMAT_VERSION, _RECORDINGS, _BANDS
+        ) as index:
             end = _read_index(index, samples_path, stamps, store)
-            missing = measure.read_headers((p for p in stamps if p not in store.facts), faults)
+            new = (path for path in stamps if path not in store.measurements)
+            missing = measure.read_headers(new, rate_hz, faults)
             if missing:
                 _check_room(folder, 4 * sum(missing.values()))
                 end = _append(index, samples_path, end, missing, stamps, store, faults, kind)
@@ -81,15 +91,17 @@ def _read_index(
         return _read_index(index, samples_path, stamps, store)
     wanted = {os.fsencode(path): path for path in stamps}
     outdated = 0
-    for start, name, stamp, length, checksum, power, onset, blocks in index.execute(
-        "SELECT * FROM recordings"
+    for start, name, stamp, length, checksum, power, onset, blocks, band_hz in index.execute(
+        "SELECT * FROM recordings LEFT JOIN bands USING (start)"
     ):
         if (path := wanted.get(name)) is None:
             continue
         if stamp == stamps[path]:
             block_power = np.frombuffer(blocks, "<f4")
             store.starts[path] = start
-            store.facts[path] = measure.Facts(length, checksum, power, onset, block_power)
+            store.measurements[path] = measure.Measurements(
+                length, checksum, power, onset, block_power, band_hz
+            )
         else:
             outdated += length
     if 2 * outdated > end:
@@ -123,18 +135,26 @@ def _append(
     try:
         with open(samples_path, "ab") as file:
             file.truncate(4 * end)  # Drops what a killed build wrote and never indexed.
-            for group in measure.decode_in_groups(lengths, faults, kind):
+            for group in measure.decode_in_groups(lengths, store.rate_hz, faults, kind):
                 with index:
-                    for path, (samples, facts) in group.items():
+                    for path, (samples, measurements) in group.items():
                         file.write(samples.astype("<f4", copy=False).data)
-                        numbers = (facts.length, facts.checksum, facts.power, facts.onset)
-                        blocks = facts.block_power.astype("<f4").tobytes()
+                        numbers = (
+                            measurements.length,
+                            measurements.checksum,
+                            measurements.power,
+                            measurements.onset,
+                        )
+                        blocks = measurements.block_power.astype("<f4").tobytes()
                         index.execute(
                             "INSERT INTO recordings VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                             (end, os.fsencode(path), stamps[path], *numbers, blocks),
                         )
-                        store.starts[path], store.facts[path] = end, facts
-                        end += facts.length
+                        index.execute(
+                            "REPLACE INTO bands VALUES (?, ?)", (end, measurements.band_hz)
+                        )
+                        store.starts[path], store.measurements[path] = end, measurements
+                        end += measurements.length
                     file.flush()
                     os.fsync(file.fileno())
     except OSError as error:

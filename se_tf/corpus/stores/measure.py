@@ -1,6 +1,7 @@
 """What the mixer needs to know about a recording, measured once while it is decoded."""
 
 import dataclasses
+import functools
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,8 @@ from typing import TypeVar
 import numpy as np
 
 from se_tf import audio
-from se_tf.settings import LEVEL_BLOCK_SAMPLES
+from se_tf.audio import rates
+from se_tf.corpus.stores import band
 from se_tf.util import progress, workers
 
 Result = TypeVar("Result")
@@ -18,22 +20,27 @@ Result = TypeVar("Result")
 _SILENT_POWER = 1e-15  # -150 dBFS, below one step of 24-bit audio.
 _GROUP_SAMPLES = 1 << 24  # Decoded audio in flight: 64 MB, or one longer file.
 _GROUP_FILES = 256
-_DIRECT_SOUND_SAMPLES = 16  # 1 ms.
+
+
+def level_block_samples(rate_hz: int) -> int:
+    """100 ms. A "peak" is the level of the loudest such block."""
+    return rate_hz // 10
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Facts:
-    length: int  # In samples at 16 kHz.
+class Measurements:
+    length: int  # In samples.
     checksum: int  # Of the file's bytes.
     power: float  # Mean square of all samples.
     onset: int  # The first strong peak: never silent, and an impulse response's direct sound.
     block_power: np.ndarray  # float32 mean square of each 100 ms block, a last partial one too.
+    band_hz: float | None = None  # Where its band ends. At 16 kHz this is not measured.
 
 
-def measure(path: Path) -> tuple[np.ndarray, Facts]:
-    samples = audio.read_mono(path)
-    whole = len(samples) // LEVEL_BLOCK_SAMPLES * LEVEL_BLOCK_SAMPLES
-    parts = [samples[:whole].reshape(-1, LEVEL_BLOCK_SAMPLES), samples[None, whole:]]
+def measure(path: Path, rate_hz: int) -> tuple[np.ndarray, Measurements]:
+    samples, block = audio.read_mono(path, rate_hz), level_block_samples(rate_hz)
+    whole = len(samples) // block * block
+    parts = [samples[:whole].reshape(-1, block), samples[None, whole:]]
     parts = [part for part in parts if part.size]
     energies = [np.einsum("ij,ij->i", part, part, dtype=np.float64) for part in parts]
     powers = [energy / part.shape[1] for energy, part in zip(energies, parts, strict=True)]
@@ -43,12 +50,13 @@ def measure(path: Path) -> tuple[np.ndarray, Facts]:
     first = int(np.argmax((samples >= half_peak) | (samples <= -half_peak)))
     with open(path, "rb") as file:
         digest = hashlib.file_digest(file, "sha256").digest()
-    return samples, Facts(
+    return samples, Measurements(
         length=len(samples),
         checksum=int.from_bytes(digest[:8], "big", signed=True),
         power=float(sum(energy.sum() for energy in energies) / len(samples)),
-        onset=first + int(np.abs(samples[first : first + _DIRECT_SOUND_SAMPLES]).argmax()),
+        onset=first + int(np.abs(samples[first : first + rate_hz // 1000]).argmax()),
         block_power=np.concatenate(powers).astype(np.float32),
+        band_hz=None if rate_hz == rates.DEFAULT_RATE_HZ else band.upper_edge_hz(samples, rate_hz),
     )
 
 
@@ -71,20 +79,20 @@ def _attempt(
     return results
 
 
-def read_headers(paths: Iterable[Path], faults: dict[Path, str]) -> dict[Path, int]:
+def read_headers(paths: Iterable[Path], rate_hz: int, faults: dict[Path, str]) -> dict[Path, int]:
     """Returns the most samples that each file can decode to. Bad files go into `faults`."""
     lengths = {}
     for path in paths:
         try:
-            lengths[path] = audio.max_decoded_length(path)
+            lengths[path] = audio.max_decoded_length(path, rate_hz)
         except audio.AudioError as error:
             faults[path] = error.cause
     return lengths
 
 
 def decode_in_groups(
-    lengths: Mapping[Path, int], faults: dict[Path, str], kind: str
-) -> Iterator[dict[Path, tuple[np.ndarray, Facts]]]:
+    lengths: Mapping[Path, int], rate_hz: int, faults: dict[Path, str], kind: str
+) -> Iterator[dict[Path, tuple[np.ndarray, Measurements]]]:
     """Decodes and measures a bounded amount of audio at a time. Bad files go into `faults`."""
     groups: list[list[Path]] = [[]]
     size = 0
@@ -96,7 +104,7 @@ def decode_in_groups(
         size += length
     with progress.bar(f"Decoding {kind}", len(lengths)) as bar:
         for group in groups:
-            decoded = _attempt(measure, group, faults)
+            decoded = _attempt(functools.partial(measure, rate_hz=rate_hz), group, faults)
             yield decoded
             decoded.clear()
             bar.update(len(group))

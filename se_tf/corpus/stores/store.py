@@ -9,18 +9,20 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from se_tf.corpus import tables
 from se_tf.corpus.listing import Entry
 from se_tf.corpus.stores import measure
-from se_tf.util.errors import InputError
+from se_tf.util.errors import InputError, named, worded
 
 _MEMORY_SHARE = 0.7  # Of what is free. TensorFlow and the model need the rest.
 
 
 @dataclasses.dataclass(eq=False)
 class Store:
+    rate_hz: int
     samples: np.ndarray | None  # float32, page-aligned. None if files are decoded in the graph.
-    starts: dict[Path, int]
-    facts: dict[Path, measure.Facts]
+    starts: dict[Path, int] = dataclasses.field(default_factory=dict)
+    measurements: dict[Path, measure.Measurements] = dataclasses.field(default_factory=dict)
 
 
 def available_memory_bytes() -> int:
@@ -36,45 +38,65 @@ def available_memory_bytes() -> int:
 
 
 def check_memory(needs: dict[str, int]) -> None:
-    """Refuses to hold too much in memory. `needs` gives samples by the cache flag that helps."""
+    """Refuses to hold too much in memory. `needs` gives samples by the cache setting that helps."""
     needed, free = 4 * sum(needs.values()), available_memory_bytes()
     if needed > _MEMORY_SHARE * free:
-        flags = " and ".join(f"--{flag}=DIR" for flag, n in needs.items() if 40 * n >= needed)
+        caches = " and ".join(named(cache, "DIR") for cache, n in needs.items() if 40 * n >= needed)
         raise InputError(
             f"The decoded audio needs {needed / 1e9:.1f} GB of memory, too much of the "
-            f"{free / 1e9:.1f} GB that are free. Keep it on disk with {flags}."
+            f"{free / 1e9:.1f} GB that are free. Keep it on disk with "
+            f"{worded(command=caches, library='cache_dir')}."
         )
 
 
-def decode(lengths: dict[Path, int], faults: dict[Path, str], kind: str, keep: bool) -> Store:
+def decode(
+    lengths: dict[Path, int], rate_hz: int, faults: dict[Path, str], kind: str, keep: bool
+) -> Store:
     """Decodes files into memory or, without `keep`, only checks and measures them."""
     room = 4 * max(sum(lengths.values()), 1)
     samples = np.frombuffer(mmap.mmap(-1, room, mmap.MAP_PRIVATE), np.float32) if keep else None
-    store, end = Store(samples, {}, {}), 0
-    for group in measure.decode_in_groups(lengths, faults, kind):
-        for path, (decoded, facts) in group.items():
-            store.starts[path], store.facts[path] = end, facts
+    store, end = Store(rate_hz, samples), 0
+    for group in measure.decode_in_groups(lengths, rate_hz, faults, kind):
+        for path, (decoded, measurements) in group.items():
+            store.starts[path], store.measurements[path] = end, measurements
             if samples is not None:
-                samples[end : end + facts.length] = decoded
-                end += facts.length
+                samples[end : end + measurements.length] = decoded
+                end += measurements.length
     return store
 
 
 class Recordings:
-    """A list of files in a store, with their facts as arrays in list order."""
+    """A list of files in a store, with their measurements as arrays in list order."""
 
     def __init__(self, entries: Sequence[Entry], store: Store) -> None:
-        self.entries, self.store = list(entries), store
-        self.facts = [store.facts[entry.path] for entry in entries]
+        self.entries, self.store, self.rate_hz = list(entries), store, store.rate_hz
+        self.measurements = [store.measurements[entry.path] for entry in entries]
         self.starts = np.array([store.starts[entry.path] for entry in entries], np.int64)
-        self.lengths = np.array([facts.length for facts in self.facts], np.int64)
-        self.checksums = np.array([facts.checksum for facts in self.facts], np.int64)
-        self.powers = np.array([facts.power for facts in self.facts], np.float32)
-        self.onsets = np.array([facts.onset for facts in self.facts], np.int64)
+        self.lengths = np.array(
+            [measurements.length for measurements in self.measurements], np.int64
+        )
+        self.checksums = np.array(
+            [measurements.checksum for measurements in self.measurements], np.int64
+        )
+        self.powers = np.array(
+            [measurements.power for measurements in self.measurements], np.float32
+        )
+        self.onsets = np.array([measurements.onset for measurements in self.measurements], np.int64)
 
     def __len__(self) -> int:
         return len(self.entries)
 
     @functools.cached_property
     def peak_powers(self) -> np.ndarray:
-        return np.array([facts.block_power.max() for facts in self.facts], np.float32)
+        return np.array(
+            [measurements.block_power.max() for measurements in self.measurements], np.float32
+        )
+
+    @property
+    def seconds(self) -> float:
+        return float(self.lengths.sum()) / self.rate_hz
+
+    @functools.cached_property
+    def kinds(self) -> list[str]:
+        """The CSVs' `kind` column, with one spelling for each label; empty where there is none."""
+        return tables.parse_labels([entry.columns.get("kind", "") for entry in self.entries])

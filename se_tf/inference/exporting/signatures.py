@@ -5,14 +5,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from se_tf.inference.onnx_network import FORMAT_VERSION, INPUTS, OUTPUTS
-from se_tf.models import kernels
+from se_tf.inference.onnx_network import INPUTS, OUTPUTS
+from se_tf.models import checkpoints, kernels
 from se_tf.models.base import Model
-from se_tf.settings import SAMPLE_RATE_HZ
 
 
 def description(model: Model) -> dict[str, int]:
-    about = {"format_version": FORMAT_VERSION, "sample_rate_hz": SAMPLE_RATE_HZ}
+    about = {
+        "format_version": checkpoints.version_for(model.rate_hz),
+        "sample_rate_hz": model.rate_hz,
+    }
     if model.hop_samples:
         about |= {"hop_samples": model.hop_samples, "delay_samples": model.delay_samples}
         about["state_size"] = sum(_widths(model))

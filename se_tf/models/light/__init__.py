@@ -1,23 +1,13 @@
-"""Causal models that a CPU can train. They filter a 512/256 STFT, with 32 ms of latency."""
+"""Causal models that a CPU can train. They filter frames of 32 ms, which is their latency."""
 
-from typing import Any
+from se_tf.models import registry
 
-from se_tf.models.base import Model
-from se_tf.models.light.bands import Bands
-from se_tf.models.light.gru_mask import GruMask
-
-RECIPE = {
-    "sizes": {
-        "small": {"units": 192},
-        "tiny": {"units": 32},
-        "bands": {"width": 48, "units": 160},
-    },
-    "optimizer": {
-        "learning_rate": 2e-3,
-        "learning_rate_half_life": 3000,
-        "clip_gradient_norm": 1.0,
-    },
-    "optimizer_by_size": {
+registry.add(
+    "light",
+    f"{__name__}.sizes:build",
+    sizes={"small": {"units": 192}, "tiny": {"units": 32}, "bands": {"width": 48, "units": 160}},
+    optimizer={"learning_rate": 2e-3, "learning_rate_half_life": 3000, "clip_gradient_norm": 1.0},
+    optimizer_by_size={
         "bands": {
             "optimizer": "muon",
             "learning_rate": 4e-3,
@@ -25,13 +15,6 @@ RECIPE = {
             "weight_decay": 0.02,
         },
     },
-    "is_causal": True,
-    "xla_on": ["cpu"],  # On a GPU it would keep cuDNN from running the GRUs.
-}
-
-
-def build(**settings: Any) -> Model:
-    return (Bands if "width" in settings else GruMask)(**settings)
-
-
-MODEL = build
+    is_causal=True,
+    xla_on=["cpu"],  # On a GPU it would keep cuDNN from running the GRUs.
+)

@@ -1,7 +1,8 @@
 """The size of `light` that ships: one narrow network for all bands, and a GRU that sees them all.
 
-The 257 bins become 96 channels (every bin below 2 kHz, and 32 pooled ones above), and those become
-24 bands of 4. Activations are [frame · batch · band, width], so that every layer is one product.
+At 16 kHz, 257 bins become 96 channels (every bin below 2 kHz, and 32 pooled ones above), and those
+become 24 bands of 4. Each further octave adds 4 bands. Activations are [frame · batch · band,
+width], so that every layer is one product.
 """
 
 import math
@@ -13,46 +14,47 @@ from keras import ops
 from se_tf.models import kernels, spectra
 from se_tf.models.base import Tensor, dense, seed_sequence, valid_mean
 from se_tf.models.light import causal, losses
-from se_tf.models.light.causal import BINS, HOP_SAMPLES
 
-_FINE, _CHANNELS, _PER_BAND = 64, 96, 4
-_BANDS = _CHANNELS // _PER_BAND
+_FINE, _POOLED_PER_OCTAVE, _PER_BAND = 64, 16, 4
 _FEATURES = 4  # Level, contrast, and the cosine and sine of the phase's advance.
 _SUMMARY = 8  # What each band tells the whole spectrum's GRU, and hears from it.
 _SILENCE = 1e-12  # A frame's mean power in a bin, far under that of any recording.
 _DISTURBANCE_WEIGHT, _SI_SDR_WEIGHT = 0.25, 0.01
 
 
-def _spreading() -> np.ndarray:
+def _spreading(bins: int) -> np.ndarray:
     """[channel, bin]: interpolates between the channels' centres; each bin's weights sum to 1."""
-    centres = np.r_[:_FINE, np.geomspace(_FINE + 1, 250, _CHANNELS - _FINE)]
-    rows = [np.interp(np.arange(BINS), centres, row) for row in np.eye(_CHANNELS)]
+    last = (bins - 1) * 250 / 256
+    pooled = 1 + _POOLED_PER_OCTAVE * math.log2(last / (_FINE + 1))
+    centres = np.r_[:_FINE, np.geomspace(_FINE + 1, last, _PER_BAND * round(pooled / _PER_BAND))]
+    rows = [np.interp(np.arange(bins), centres, row) for row in np.eye(len(centres))]
     return np.array(rows, np.float32)
 
 
-_SPREADING = _spreading()
-_POOLING = (_SPREADING / _SPREADING.sum(axis=1, keepdims=True)).T
 # In one hop, a tone at the centre of bin k turns by k half turns.
 _HALF_TURNS = np.float32(-1) ** np.arange(_FINE, dtype=np.float32)
 
 
 class Bands(causal.Causal):
-    def __init__(self, width: int, units: int, seed: int, policy: str) -> None:
-        super().__init__(policy)
+    def __init__(self, width: int, units: int, rate_hz: int, seed: int, policy: str) -> None:
+        super().__init__(rate_hz, policy)
         seeds = seed_sequence(seed)
-        self.width = width
-        self.memory_widths = (_CHANNELS + 1, 2 * _FINE, _BANDS * width, units, _BANDS * width)
+        self._spreading = _spreading(self.bins)
+        self._pooling = (self._spreading / self._spreading.sum(axis=1, keepdims=True)).T
+        channels = len(self._spreading)
+        self.width, self.bands = width, (bands := channels // _PER_BAND)
+        self.memory_widths = (channels + 1, 2 * _FINE, bands * width, units, bands * width)
 
         def layer(name: str, inputs: int, outputs: int) -> keras.layers.Dense:
             return dense(name, inputs, outputs, seeds, policy)
 
         self.embedding = layer("embedding", 3 * _PER_BAND * _FEATURES, width)
-        self.places = layer("places", _BANDS, width)
+        self.places = layer("places", bands, width)
         self.encoder = layer("encoder", 3 * width, width)
         self.first = causal.gru("first", width, width, seeds, policy)
         self.gather = layer("gather", width, _SUMMARY)
-        self.whole = causal.gru("whole", _BANDS * _SUMMARY, units, seeds, policy)
-        self.scatter = layer("scatter", units, _BANDS * _SUMMARY)
+        self.whole = causal.gru("whole", bands * _SUMMARY, units, seeds, policy)
+        self.scatter = layer("scatter", units, bands * _SUMMARY)
         self.merge = layer("merge", _SUMMARY, width)
         self.second = causal.gru("second", width, width, seeds, policy)
         self.decoder = layer("decoder", 3 * width, width)
@@ -67,8 +69,8 @@ class Bands(causal.Causal):
         before = ops.concatenate([last_frame[:, None], fine[:, :-1]], axis=1)
         now = ops.split(fine, 2, axis=2)
         earlier = ops.split(before * np.tile(_HALF_TURNS, 2), 2, axis=2)
-        level, contrast, sums = _levels(noisy, sums)
-        features = [level, contrast, *_phase_advance(now, earlier)]
+        level, contrast, sums = _levels(noisy, sums, self._pooling)
+        features = [level, contrast, *_phase_advance(now, earlier, level.shape[2])]
         bias, slope, *taps = self._network(features, memories, resumable)
 
         # A complex filter over this frame and the last one mends the phase of the low harmonics.
@@ -76,16 +78,16 @@ class Bands(causal.Causal):
         real = a * now[0] - b * now[1] + c * earlier[0] - d * earlier[1]
         imaginary = a * now[1] + b * now[0] + c * earlier[1] + d * earlier[0]
         imaginary *= np.float32(np.arange(_FINE) > 0)
-        above = ((0, 0), (0, 0), (0, BINS - _FINE))
+        above = ((0, 0), (0, 0), (0, self.bins - _FINE))
         mended = noisy[0] + ops.pad(real, above), noisy[1] + ops.pad(imaginary, above)
-        mask = spectra.product(ops.sigmoid(bias + slope * contrast), _SPREADING)
+        mask = spectra.product(ops.sigmoid(bias + slope * contrast), self._spreading)
         return spectra.scaled(mended, mask), [sums, fine[:, -1], *memories]
 
     def _network(
         self, features: list[Tensor], memories: list[Tensor], resumable: bool
     ) -> list[Tensor]:
         """From and to several [batch, frame, channel]. Replaces the items of `memories`."""
-        batch_size, width = ops.shape(features[0])[0], self.width
+        batch_size, width, bands = ops.shape(features[0])[0], self.width, self.bands
 
         def over_time(layer: keras.layers.GRU, x: Tensor, number: int, rows: int) -> Tensor:
             x = ops.reshape(x, (-1, batch_size * rows, layer.cell.kernel.shape[0]))
@@ -95,17 +97,17 @@ class Bands(causal.Causal):
             return ops.reshape(x, (-1, layer.units))
 
         x = ops.transpose(ops.stack(features, axis=3), (1, 0, 2, 3))
-        x = self.embedding(_with_neighbours(ops.reshape(x, (-1, _PER_BAND * _FEATURES))))
-        x = ops.reshape(x, (-1, _BANDS, width)) + self.places(np.eye(_BANDS, dtype=np.float32))
+        x = self.embedding(_with_neighbours(ops.reshape(x, (-1, _PER_BAND * _FEATURES)), bands))
+        x = ops.reshape(x, (-1, bands, width)) + self.places(np.eye(bands, dtype=np.float32))
         x = ops.relu(ops.reshape(x, (-1, width)))
-        x += ops.relu(self.encoder(_with_neighbours(x)))
-        x += over_time(self.first, x, 0, _BANDS)
+        x += ops.relu(self.encoder(_with_neighbours(x, bands)))
+        x += over_time(self.first, x, 0, bands)
         overview = self.scatter(over_time(self.whole, self.gather(x), 1, 1))
         x += self.merge(ops.reshape(overview, (-1, _SUMMARY)))
-        x += over_time(self.second, x, 2, _BANDS)
-        x += ops.relu(self.decoder(_with_neighbours(x)))
-        x = ops.reshape(ops.cast(self.head(x), "float32"), (-1, batch_size, _BANDS, 6, _PER_BAND))
-        x = ops.reshape(ops.transpose(x, (1, 0, 3, 2, 4)), (batch_size, -1, 6 * _CHANNELS))
+        x += over_time(self.second, x, 2, bands)
+        x += ops.relu(self.decoder(_with_neighbours(x, bands)))
+        x = ops.reshape(ops.cast(self.head(x), "float32"), (-1, batch_size, bands, 6, _PER_BAND))
+        x = ops.reshape(ops.transpose(x, (1, 0, 3, 2, 4)), (batch_size, -1, 6 * bands * _PER_BAND))
         return ops.split(x, 6, axis=2)
 
     def example_losses(
@@ -113,19 +115,18 @@ class Bands(causal.Causal):
     ) -> Tensor:
         """Judges the output's samples, as a filtered spectrum need not be that of any signal."""
         _, unfinished, *memories = self.initial_state(ops.shape(noisy)[0])
+        hop = self.hop_samples
         is_valid = ops.arange(ops.shape(noisy)[1], dtype="int32")[None] < lengths[:, None]
-        heard = causal.frames_as_streamed(ops.pad(noisy, ((0, 0), (0, HOP_SAMPLES))))
-        output, _ = causal.synthesised(
-            self.filtered(heard, memories, resumable=False)[0], unfinished
-        )
-        output = output[:, HOP_SAMPLES : HOP_SAMPLES + ops.shape(noisy)[1]]
+        heard = self.frames_as_streamed(ops.pad(noisy, ((0, 0), (0, hop))))
+        output, _ = self.synthesised(self.filtered(heard, memories, resumable=False)[0], unfinished)
+        output = output[:, hop : hop + ops.shape(noisy)[1]]
         # Only the loss sees the example's level. A crop that falls in a pause has only the noise's.
         power = valid_mean(ops.square(clean) + 0.1 * ops.square(noisy), lengths)
         gain = ops.where(is_valid, ops.rsqrt(power + 1e-12)[:, None], 0.0)
         output, clean = output * gain, clean * gain
-        window = spectra.hann(2 * HOP_SAMPLES) / math.sqrt(0.75 * HOP_SAMPLES)
-        estimate, target = (causal.frames_as_streamed(x, window) for x in (output, clean))
-        frames = (lengths - 1) // HOP_SAMPLES + 1
+        window = spectra.hann(2 * hop) / math.sqrt(0.75 * hop / self.window_scale)
+        estimate, target = (self.frames_as_streamed(x, window) for x in (output, clean))
+        frames = (lengths - 1) // hop + 1
         spectral = valid_mean(ops.mean(losses.compressed_error(estimate, target), axis=2), frames)
         return (
             10 * spectral
@@ -134,12 +135,14 @@ class Bands(causal.Causal):
         )
 
 
-def _levels(noisy: spectra.Spectrum, sums: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _levels(
+    noisy: spectra.Spectrum, sums: Tensor, pooling: np.ndarray
+) -> tuple[Tensor, Tensor, Tensor]:
     """Each channel's log power against the recent mean of all channels, and against its own.
 
     Neither depends on the input's level. Digital silence is left out of the means.
     """
-    power = spectra.product(ops.square(noisy[0]) + ops.square(noisy[1]), _POOLING)
+    power = spectra.product(ops.square(noisy[0]) + ops.square(noisy[1]), pooling)
     mean_power = ops.mean(power, axis=2, keepdims=True)
     is_heard = mean_power / (mean_power + _SILENCE)
     # The floor is 70 dB under the frame, so an empty band reads the same at every level.
@@ -151,17 +154,17 @@ def _levels(noisy: spectra.Spectrum, sums: Tensor) -> tuple[Tensor, Tensor, Tens
     return level, (logs - usual) * 0.5, totals[:, -1]
 
 
-def _phase_advance(now: list[Tensor], earlier: list[Tensor]) -> list[Tensor]:
+def _phase_advance(now: list[Tensor], earlier: list[Tensor], channels: int) -> list[Tensor]:
     """It is steady along a harmonic and random in noise. Pooled channels get zeros."""
     real = now[0] * earlier[0] + now[1] * earlier[1]
     imaginary = now[1] * earlier[0] - now[0] * earlier[1]
     scale = ops.rsqrt(real * real + imaginary * imaginary + _SILENCE**2)
-    above = ((0, 0), (0, 0), (0, _CHANNELS - _FINE))
+    above = ((0, 0), (0, 0), (0, channels - _FINE))
     return [ops.pad(part * scale, above) for part in (real, imaginary)]
 
 
-def _with_neighbours(x: Tensor) -> Tensor:
+def _with_neighbours(x: Tensor, bands: int) -> Tensor:
     """Puts the bands below and above beside each band; a product then convolves over bands."""
     width = x.shape[1]
-    x = ops.pad(ops.reshape(x, (-1, _BANDS, width)), ((0, 0), (1, 1), (0, 0)))
+    x = ops.pad(ops.reshape(x, (-1, bands, width)), ((0, 0), (1, 1), (0, 0)))
     return ops.reshape(ops.concatenate([x[:, :-2], x[:, 1:-1], x[:, 2:]], axis=2), (-1, 3 * width))

@@ -7,19 +7,18 @@ from keras import ops
 from se_tf.models import kernels, spectra
 from se_tf.models.base import Tensor, dense, seed_sequence, valid_mean
 from se_tf.models.light import causal, losses
-from se_tf.models.light.causal import BINS, HOP_SAMPLES
 
 _SNR_WEIGHT = 0.01  # Per dB.
 
 
 class GruMask(causal.Causal):
-    def __init__(self, units: int, seed: int, policy: str) -> None:
-        super().__init__(policy)
+    def __init__(self, units: int, rate_hz: int, seed: int, policy: str) -> None:
+        super().__init__(rate_hz, policy)
         seeds = seed_sequence(seed)
-        self.memory_widths = (BINS + 1, units, units)
-        self.encoder = dense("encoder", 2 * BINS, units, seeds, policy)
+        self.memory_widths = (self.bins + 1, units, units)
+        self.encoder = dense("encoder", 2 * self.bins, units, seeds, policy)
         self.recurrent = [causal.gru(f"gru{n}", units, units, seeds, policy) for n in range(2)]
-        self.decoder = dense("decoder", units, 2 * BINS, seeds, policy)
+        self.decoder = dense("decoder", units, 2 * self.bins, seeds, policy)
 
     def filtered(
         self, noisy: spectra.Spectrum, memories: list[Tensor], *, resumable: bool
@@ -44,16 +43,16 @@ class GruMask(causal.Causal):
         self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor
     ) -> Tensor:
         """Squared errors of compressed spectra, and a term for the signal-to-error ratio."""
-        heard, target = causal.frames_as_streamed(noisy), causal.frames_as_streamed(clean)
+        heard, target = self.frames_as_streamed(noisy), self.frames_as_streamed(clean)
         memories = self.initial_state(ops.shape(noisy)[0])[2:]
         estimate, _ = self.filtered(heard, memories, resumable=False)
         # Only the loss sees the example's level, so the network stays causal.
         gain = ops.rsqrt(valid_mean(ops.square(noisy), lengths) + 1e-12)[:, None, None]
-        gain /= math.sqrt(HOP_SAMPLES)
+        gain /= math.sqrt(self.hop_samples) * self.window_scale
         estimate, target = (spectra.scaled(x, gain) for x in (estimate, target))
 
         def mean(values: Tensor) -> Tensor:
-            return valid_mean(ops.mean(values, axis=2), (lengths - 1) // HOP_SAMPLES + 1)
+            return valid_mean(ops.mean(values, axis=2), (lengths - 1) // self.hop_samples + 1)
 
         # The error relative to the input's power, in dB above a floor of -30 dB.
         error_db = 10 * ops.log10(1 + 1000 * mean(losses.squared_distance(estimate, target)))

@@ -1,4 +1,4 @@
-"""Terms of the causal models' losses. Spectra have 257 bins, and a mean power of about 1."""
+"""Terms of the causal models' losses. Bins are 31.25 Hz wide, with a mean power of about 1."""
 
 import numpy as np
 from keras import ops
@@ -69,7 +69,11 @@ def disturbance(estimate: Spectrum, target: Spectrum, frames: Tensor) -> Tensor:
     It follows the disturbances of ITU-T P.862, without its alignments and equalisers, much as
     PMSQE does (Martín-Doñas et al., 2018). One unit is roughly one point of raw PESQ.
     """
-    heard, wanted = (spectra.product(spectra.power(x, 0.0), _DENSITY) for x in (estimate, target))
+    bins = min(estimate[0].shape[2], len(_DENSITY))  # Like PESQ, it hears up to 8 kHz.
+    heard, wanted = (
+        spectra.product(spectra.power(x, 0.0)[..., :bins], _DENSITY[:bins])
+        for x in (estimate, target)
+    )
     loud, wanted_loud = (
         0.187 * _raised(ops.maximum(x, _THRESHOLDS) + _THRESHOLDS, 0.23) for x in (heard, wanted)
     )

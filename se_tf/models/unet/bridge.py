@@ -10,7 +10,7 @@ MIN_TIME = 1e-4
 
 
 @dataclasses.dataclass(frozen=True)
-class Schedule:
+class NoiseSchedule:
     """Variance exploding, without drift. `xp` is NumPy or `keras.ops`."""
 
     k: float

@@ -9,11 +9,10 @@ from keras import ops
 
 from se_tf.models import kernels
 from se_tf.models.base import Seeds, Tensor, dense, seed_sequence
-from se_tf.models.unet import front_end
 
 FRAME_MULTIPLE = 64
 # 2 s, as in training, and it needs no padding. Memory grows by up to 0.2 GB with each second.
-PIECE_SAMPLES = (4 * FRAME_MULTIPLE - 1) * front_end.HOP_SAMPLES
+PIECE_HOPS = 4 * FRAME_MULTIPLE - 1
 _SMALL_VARIANCE = 1e-10  # For convolutions that end a branch, so that it starts near zero.
 _NORM_EPSILON = 1e-6
 _FOURIER_DEVIATION = 16.0
@@ -169,7 +168,7 @@ class TimeEmbedding(keras.layers.Layer):
 
 
 class NCSNpp(keras.layers.Layer):
-    """Maps float32 [batch, 256, frames, inputs] to float32 [batch, 256, frames, 2]."""
+    """Maps float32 [batch, bins, frames, inputs] to float32 [batch, bins, frames, 2]."""
 
     def __init__(
         self, inputs: int, widths: Sequence[int], blocks: int, timed: bool, seed: int, policy: str

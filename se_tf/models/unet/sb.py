@@ -9,19 +9,8 @@ from keras import ops
 
 from se_tf.models.base import Model, Tensor, valid_mean
 from se_tf.models.unet import front_end
-from se_tf.models.unet.bridge import MIN_TIME, Schedule
-from se_tf.models.unet.ncsnpp import PIECE_SAMPLES, NCSNpp
-
-RECIPE = {
-    "sizes": {
-        "paper": {"widths": [128, 128, 256, 256, 256], "blocks": 3},
-        "small": {"widths": [32, 32, 64, 64, 64], "blocks": 2},
-        "tiny": {"widths": [16, 16, 32, 32, 32], "blocks": 1},
-    },
-    "options": {"sb_k": 2.6, "sb_c": 0.4, "sb_sampler": "sde", "sb_steps": 50, "sb_seed": 0},
-    "xla_on": ["gpu"],
-    "cpu_part_seconds": {"paper": 2.1, "small": 4.2, "tiny": 8.4},
-}
+from se_tf.models.unet.bridge import MIN_TIME, NoiseSchedule
+from se_tf.models.unet.ncsnpp import PIECE_HOPS, NCSNpp
 
 _TIME_LOSS_WEIGHT = 0.001
 
@@ -47,7 +36,7 @@ def sample(
     steps: np.ndarray,
     noise: Callable[[Tensor], Tensor],
 ) -> Tensor:
-    """Walks from `noisy` through `Schedule.steps`, with `network(state, t)` and `noise(step)`."""
+    """Walks from `noisy` through a schedule's steps, with `network(state, t)` and `noise(step)`."""
     table = ops.convert_to_tensor(steps, "float32")
 
     def advance(step: Tensor, state: Tensor) -> Tensor:
@@ -60,6 +49,8 @@ def sample(
 
 
 class SchroedingerBridge(Model):
+    _names_its_layers = True
+
     def __init__(
         self,
         widths: Sequence[int],
@@ -69,22 +60,24 @@ class SchroedingerBridge(Model):
         sb_sampler: str,
         sb_steps: int,
         sb_seed: int,
+        rate_hz: int,
         seed: int,
         policy: str,
     ) -> None:
-        super().__init__()
-        self.schedule = Schedule(sb_k, sb_c)
+        super().__init__(rate_hz)
+        self.front_end = front_end.FrontEnd(rate_hz)
+        self.schedule = NoiseSchedule(sb_k, sb_c)
         self.steps = self.schedule.steps(sb_sampler, sb_steps)
         self.sampler_seed = sb_seed
         self.network = NCSNpp(4, widths, blocks, timed=True, seed=seed, policy=policy)
-        self.piece_samples = PIECE_SAMPLES
+        self.piece_samples = PIECE_HOPS * self.front_end.hop_samples
 
     def estimate(self, state: Tensor, noisy: Tensor, time: Tensor) -> Tensor:
         """The clean spectrogram as predicted at `time`, which is [batch] or [1]."""
         return self.network(ops.concatenate([state, noisy], axis=3), time)
 
     def call(self, noisy: Tensor) -> Tensor:
-        start = front_end.to_spectrogram(front_end.normalised(noisy, noisy))
+        start = self.front_end.to_spectrogram(front_end.normalised(noisy, noisy))
         end = sample(
             lambda state, time: self.estimate(state, start, time[None]),
             start,
@@ -92,12 +85,12 @@ class SchroedingerBridge(Model):
             # Every example gets the same noise, so that none depends on its place in a batch.
             lambda step: complex_normal(ops.shape(start)[1:], ops.stack([self.sampler_seed, step])),
         )
-        return front_end.to_waveform(end, ops.shape(noisy)[1]) * front_end.peak(noisy)
+        return self.front_end.to_waveform(end, ops.shape(noisy)[1]) * front_end.peak(noisy)
 
     def example_losses(
         self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor
     ) -> Tensor:
-        shape = (front_end.BINS, front_end.frame_count(ops.shape(noisy)[1]), 2)
+        shape = (self.front_end.bins, self.front_end.frame_count(ops.shape(noisy)[1]), 2)
         own_seeds = ops.unstack(seeds)
         times = [keras.random.uniform((), MIN_TIME, 1.0, seed=_Key(s[::-1])) for s in own_seeds]
         noise = [complex_normal(shape, seed) for seed in own_seeds]
@@ -108,15 +101,12 @@ class SchroedingerBridge(Model):
     ) -> Tensor:
         """The loss for given draws: `time` [batch], and `noise` in the shape of a spectrogram."""
         clean = front_end.normalised(clean, noisy)
-        start = front_end.to_spectrogram(clean)
-        end = front_end.to_spectrogram(front_end.normalised(noisy, noisy))
+        start = self.front_end.to_spectrogram(clean)
+        end = self.front_end.to_spectrogram(front_end.normalised(noisy, noisy))
         share = self.schedule.noisy_share(time, ops)[:, None, None, None]
         deviation = self.schedule.deviation(time, ops)[:, None, None, None]
         estimate = self.estimate((1 - share) * start + share * end + deviation * noise, end, time)
         by_frame = ops.mean(ops.sum(ops.square(estimate - start), axis=3), axis=1)
-        error = front_end.to_waveform(estimate, ops.shape(clean)[1]) - clean
-        spectral = valid_mean(by_frame, front_end.frame_count(lengths))
+        error = self.front_end.to_waveform(estimate, ops.shape(clean)[1]) - clean
+        spectral = valid_mean(by_frame, self.front_end.frame_count(lengths))
         return spectral + _TIME_LOSS_WEIGHT * valid_mean(ops.abs(error), lengths)
-
-
-MODEL = SchroedingerBridge

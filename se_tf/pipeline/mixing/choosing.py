@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
+from se_tf.corpus.stores.measure import level_block_samples
 from se_tf.corpus.stores.store import Recordings
 from se_tf.pipeline.draws import Draws
-from se_tf.settings import LEVEL_BLOCK_SAMPLES
 from se_tf.util.errors import InputError
 
 _SILENCE_RATIO = 1e-6  # A window 60 dB under its file's loudest block is silence, not noise.
@@ -18,11 +18,13 @@ class Pool:
 
     def __init__(self, recordings: Recordings, draw_by: str, purpose: str) -> None:
         self.recordings, self._draw_by, self._purpose = recordings, draw_by, purpose
+        self._block = level_block_samples(recordings.rate_hz)
 
     @functools.cached_property
     def _weights(self) -> np.ndarray:
         if self._draw_by == "folder":
-            folders = [str(entry.path.parent) for entry in self.recordings.entries]
+            kinds = zip(self.recordings.kinds, self.recordings.entries, strict=True)
+            folders = [kind or str(entry.path.parent) for kind, entry in kinds]
             _, folder, sizes = np.unique(folders, return_inverse=True, return_counts=True)
             return 1 / sizes[folder]
         lengths = self.recordings.lengths.astype(np.float64)
@@ -45,10 +47,14 @@ class Pool:
         choices = np.where(is_looped, sizes, sizes - lengths + 1)
         # If every draw is silent, the window is put over the file's first strong peak.
         offsets = np.clip(self.recordings.onsets[files] - lengths // 2, 0, choices - 1)
+        # Such a window need not hold a whole block.
+        is_short = lengths < 2 * self._block - 1
         settled = np.zeros(files.shape, bool)
         for attempt in range(_WINDOW_DRAWS):
             drawn = draws.below(f"{self._purpose} offset {attempt}", choices, *files.shape)
-            usable = ~settled & (is_looped | self._is_audible(files, drawn, lengths))
+            usable = ~settled & (is_looped | self._holds_audible_block(files, drawn, lengths))
+            for at in zip(*np.nonzero(is_short & ~settled & ~usable), strict=True):
+                usable[at] = self._is_audible(files[at], drawn[at], lengths[at[0], 0])
             offsets[usable] = drawn[usable]
             settled |= usable
             if settled.all():
@@ -58,20 +64,30 @@ class Pool:
     @functools.cached_property
     def _audible_blocks(self) -> tuple[np.ndarray, np.ndarray]:
         """A running count of the blocks that are not silent, and each file's first block."""
-        blocks = [facts.block_power for facts in self.recordings.facts]
+        blocks = [measurements.block_power for measurements in self.recordings.measurements]
         audible = [power > _SILENCE_RATIO * power.max() for power in blocks]
         counts = np.cumsum(np.concatenate([[False], *audible]), dtype=np.int32)
         return counts, np.cumsum([0] + [len(power) for power in blocks])
 
-    def _is_audible(
+    def _holds_audible_block(
         self, files: np.ndarray, offsets: np.ndarray, lengths: np.ndarray
     ) -> np.ndarray:
         """Whether a block that is not silent lies wholly inside each window."""
         counts, first_blocks = self._audible_blocks
         base, limit = first_blocks[files], first_blocks[files + 1]
-        first = np.minimum(base - (-offsets // LEVEL_BLOCK_SAMPLES), limit)
-        end = np.minimum(base + (offsets + lengths) // LEVEL_BLOCK_SAMPLES, limit)
+        first = np.minimum(base - (-offsets // self._block), limit)
+        end = np.minimum(base + (offsets + lengths) // self._block, limit)
         return counts[end] > counts[first]
+
+    def _is_audible(self, file: int, offset: int, length: int) -> bool:
+        """Measures a window's samples or, if none are kept, the weakest block that it touches."""
+        recordings = self.recordings
+        if (samples := recordings.store.samples) is None:
+            touched = slice(offset // self._block, (offset + length - 1) // self._block + 1)
+            power = recordings.measurements[file].block_power[touched].min()
+        else:
+            power = np.square(samples[recordings.starts[file] + offset :][:length]).mean()
+        return bool(power > _SILENCE_RATIO * recordings.peak_powers[file])
 
 
 class TalkerPool(Pool):
@@ -81,10 +97,10 @@ class TalkerPool(Pool):
         super().__init__(talkers, draw_by, "talker")
         # A file that one list labels is that speaker's in the other list too.
         speaker_of = {
-            facts.checksum: entry.speaker
+            measurements.checksum: entry.speaker_key
             for group in (talkers, speech)
-            for entry, facts in zip(group.entries, group.facts, strict=True)
-            if entry.speaker
+            for entry, measurements in zip(group.entries, group.measurements, strict=True)
+            if entry.speaker_key
         }
         checksums = np.concatenate([talkers.checksums, speech.checksums]).tolist()
         numbers: dict[object, int] = {}

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from se_tf.corpus.stores.measure import level_block_samples
+from se_tf.pipeline.mixing.settings import MAX_ABS_DB, MixSettings
 from se_tf.pipeline.windows import Rows
-from se_tf.settings import LEVEL_BLOCK_SAMPLES, MAX_ABS_DB, MixSettings
 
 _FULL_SCALE = 1 - 2**-22  # Leaves room for two roundings.
 _MIN_PIECE_SAMPLES = 32  # Shorter pieces take longer to sum than padding to whole blocks does.
@@ -39,32 +40,33 @@ def to_db(ratio: tf.Tensor) -> tf.Tensor:
     return tf.math.log(ratio) * (10 / math.log(10))
 
 
-def _block_energies(rows: Rows) -> tf.Tensor:
+def _block_energies(rows: Rows, block: int) -> tf.Tensor:
     """Returns [rows, blocks]. Summing pieces that divide both a row and a block copies nothing."""
     width = rows[0].shape[0]
-    piece = math.gcd(width or 1, LEVEL_BLOCK_SAMPLES)
+    piece = math.gcd(width or 1, block)
     if piece < _MIN_PIECE_SAMPLES:
-        piece, padding = LEVEL_BLOCK_SAMPLES, [[0, -tf.size(rows[0]) % LEVEL_BLOCK_SAMPLES]]
+        piece, padding = block, [[0, -tf.size(rows[0]) % block]]
         rows = [tf.pad(row, padding) for row in rows]
     norms = [tf.math.reduce_euclidean_norm(tf.reshape(row, [-1, piece]), 1) for row in rows]
     energies = tf.square(tf.stack(norms))
-    if (per_block := LEVEL_BLOCK_SAMPLES // piece) == 1:
+    if (per_block := block // piece) == 1:
         return energies
     energies = tf.pad(energies, [[0, 0], [0, -(width // piece) % per_block]])
     return tf.reduce_sum(tf.reshape(energies, [len(rows), -1, per_block]), axis=2)
 
 
-def levels(rows: Rows, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def levels(rows: Rows, lengths: tf.Tensor, rate_hz: int) -> tuple[tf.Tensor, tf.Tensor]:
     """The mean square of each row's first `lengths` samples, and that of its loudest block.
 
     With `lengths` [batch, 1], both are [batch, slots].
     """
-    energies = _block_energies(rows)
+    block = level_block_samples(rate_hz)
+    energies = _block_energies(rows, block)
     blocks = energies.shape[1] or tf.shape(energies, tf.int64)[1]
     if len(lengths.shape) == 2:
         energies = tf.reshape(energies, [lengths.shape[0], len(rows) // lengths.shape[0], -1])
-    starts = tf.range(blocks, dtype=tf.int64) * LEVEL_BLOCK_SAMPLES
-    counts = tf.clip_by_value(lengths[..., None] - starts, 1, LEVEL_BLOCK_SAMPLES)
+    starts = tf.range(blocks, dtype=tf.int64) * block
+    counts = tf.clip_by_value(lengths[..., None] - starts, 1, block)
     return (
         tf.reduce_sum(energies, axis=-1) / tf.cast(lengths, tf.float32),
         tf.reduce_max(energies / tf.cast(counts, tf.float32), axis=-1),
@@ -87,7 +89,11 @@ def _sample_peaks(rows: Rows) -> tf.Tensor:
 
 
 def mix(
-    speech: Speech, sources: Mapping[str, Source], settings: MixSettings, within_full_scale: bool
+    speech: Speech,
+    sources: Mapping[str, Source],
+    settings: MixSettings,
+    rate_hz: int,
+    within_full_scale: bool,
 ) -> dict[str, tf.Tensor]:
     """Returns `noisy`, `clean`, the speech's `gain_db`, and the SNRs that were really applied."""
     speech_gain = from_db(speech.level_db)
@@ -100,7 +106,7 @@ def mix(
     limits = {"noise": settings.limit_noise_peak_dbfs, "talker": settings.limit_talker_peak_dbfs}
     later_gain, speech_power = speech_gain[:, None], speech.power[:, None]
     for kind, source in sources.items():
-        power, peak_power = levels(source.audio, speech.length[:, None])
+        power, peak_power = levels(source.audio, speech.length[:, None], rate_hz)
         if kind == "noise" and settings.noise_gain_db is not None:
             gain = from_db(source.level_db) / later_gain
         else:
@@ -112,12 +118,14 @@ def mix(
         part_powers += tf.unstack(gain * power, axis=1)
     if speech.recorded_noisy is not None:
         parts.append(list(map(tf.subtract, speech.recorded_noisy, speech.target)))
-        part_powers.append(levels(parts[-1], speech.length)[0])
+        part_powers.append(levels(parts[-1], speech.length, rate_hz)[0])
 
     noisy, noise_power = speech.heard, tf.zeros_like(speech.power)
     if parts:
         noise = [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
-        noise_power = part_powers[0] if len(parts) == 1 else levels(noise, speech.length)[0]
+        noise_power = (
+            part_powers[0] if len(parts) == 1 else levels(noise, speech.length, rate_hz)[0]
+        )
         noisy = list(map(tf.add, noise, speech.heard))
     amplitude = tf.sqrt(speech_gain)
     if within_full_scale:

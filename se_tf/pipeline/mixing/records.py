@@ -1,63 +1,78 @@
 """Says in plain values what went into a mix, for tables and labels."""
 
 import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from se_tf.corpus.splits import Split
+from se_tf.pipeline.mixing import effects
+from se_tf.pipeline.mixing.effects.base import EFFECTS, Effect
+from se_tf.pipeline.mixing.plan import MixPlan, key_of
 
-COLUMNS = (
-    "wav_filename",
-    "speaker",
-    "quantile",
-    "offset_samples",
-    "length_samples",
-    "gain_db",
-    "snr_db",
-    "noise_filename",
-    "noise_folder",
-    "noise_offset_samples",
-    "noise_snr_db",
-    "talker_filename",
-    "talker_offset_samples",
-    "talker_snr_db",
-    "impulse_response_filename",
-    "filtered",
-    "clip_db",
-    "transcript",
-)
+# Tables keep this order. Any other column of an effect comes after these.
+_FIRST_COLUMNS = """wav_filename speaker quantile offset_samples length_samples gain_db snr_db
+    noise_filename noise_folder noise_offset_samples noise_snr_db talker_filename
+    talker_offset_samples talker_snr_db impulse_response_filename filtered clip_db
+    transcript""".split()
 _JOINER = "|"
 
 
-def describe(split: Split, example: dict[str, Any]) -> dict[str, object]:
-    """One of `Batches.examples` as `COLUMNS`. Several sources of one kind are joined by "|"."""
-    entry, drawn = split.speech.entries[example["row"]], example["plan"]["speech"]
-    snr_db = float(example["snr_db"])
-    record: dict[str, object] = {
+def columns() -> list[str]:
+    found = list(_FIRST_COLUMNS)
+    for effect in (EFFECTS[name] for name in effects.names()):
+        prefixes = [f"{s}_" for s in effect.signals] if effect.draws_for_each_signal else [""]
+        found += [prefix + column for prefix in prefixes for column in effect.columns]
+    return list(dict.fromkeys(found))
+
+
+def describe(
+    split: Split, applied: Iterable[Effect], example: Mapping[str, Any], plan: MixPlan
+) -> dict[str, Any]:
+    """One mixed example and its draws, as `columns`. Several sources are joined by "|"."""
+    entry, snr_db = split.speech.entries[example["row"]], float(example["snr_db"])
+    record: dict[str, object] = {}
+    for effect in applied:
+        record |= _of_effect(effect, plan)
+    record |= {
         "wav_filename": str(entry.path),
         "speaker": entry.speaker,
         "quantile": int(example["quantile"]),
-        "offset_samples": int(drawn["offset"]),
+        "offset_samples": int(plan["speech"]["offset"]),
         "length_samples": int(example["length"]),
         "gain_db": float(example["gain_db"]),
         "snr_db": snr_db if math.isfinite(snr_db) else None,
-        "filtered": int("filter" in drawn and drawn["filter"].any()),
-        "clip_db": float(drawn.get("clip_db", 0)) or None,
+        "filtered": int(bool(record.get("speech_filter"))),
         "transcript": entry.columns.get("transcript", ""),
     }
-    for kind, windows in example["plan"]["sources"].items():
+    for kind, windows in plan["sources"].items():
         used = windows["length"] > 0
-        pool = split.noise if kind == "noise" else split.talkers
-        entries = [pool.entries[file] for file in windows["file"][used]]
-        record[f"{kind}_filename"] = _joined([str(source.path) for source in entries])
-        record[f"{kind}_folder"] = _joined([source.folder for source in entries])
+        pool, files = split.noise if kind == "noise" else split.talkers, windows["file"][used]
+        record[f"{kind}_filename"] = _joined([str(pool.entries[n].path) for n in files])
+        record[f"{kind}_folder"] = _joined([pool.kinds[n] or pool.entries[n].folder for n in files])
         record[f"{kind}_offset_samples"] = _joined(windows["offset"][used].tolist())
         snrs = example[f"{kind}_snr_db"][used].tolist()
         record[f"{kind}_snr_db"] = _joined([round(snr, 6) for snr in snrs])
-    if "room" in drawn and drawn["room"]["length"]:
-        response = split.impulse_responses.entries[drawn["room"]["file"]]
-        record["impulse_response_filename"] = str(response.path)
-    return {column: record.get(column) for column in COLUMNS}
+    return {column: record.get(column) for column in columns()}
 
 
-def _joined(values: list[Any]) -> object:
+def _of_effect(effect: Effect, plan: MixPlan) -> Mapping[str, object]:
+    def cells(drawn: MixPlan) -> Mapping[str, object]:
+        return effect.describe(drawn) if drawn["chosen"] else {}
+
+    key = key_of(effect)
+    if not effect.draws_for_each_signal:
+        return cells(plan["speech"][key])
+    found = {"speech": [cells(plan["speech"][key])]}
+    for kind, source in plan["sources"].items():
+        slots = source["length"].nonzero()[0] if key in source else ()
+        found[kind] = [cells({name: x[slot] for name, x in source[key].items()}) for slot in slots]
+    return {
+        f"{signal}_{column}": _joined([one.get(column, "") for one in own])
+        for signal, own in found.items()
+        for column in effect.columns
+        if any(own)
+    }
+
+
+def _joined(values: Sequence[Any]) -> object:
     return values[0] if len(values) == 1 else _JOINER.join(map(str, values)) or None

@@ -7,11 +7,19 @@ import tensorflow as tf
 
 from se_tf.pipeline.draws import Draws
 from se_tf.pipeline.sampling import strata
-from se_tf.settings import DEFAULT_BATCH_SIZE, DEFAULT_QUANTILES, STEADY, BatchSettings, Schedule
+from se_tf.pipeline.sampling.settings import (
+    DEFAULT_BATCH_SIZE,
+    DEFAULT_QUANTILES,
+    EPOCH,
+    STEADY,
+    BatchSchedule,
+    BatchSettings,
+)
+from se_tf.util.errors import InputError
 
 
 def epoch_rows(
-    groups: strata.Strata, batch_size: int, draws: Draws, schedule: Schedule = STEADY
+    groups: strata.Strata, batch_size: int, draws: Draws, schedule: BatchSchedule = STEADY
 ) -> np.ndarray:
     """Returns an epoch's rows, int64, in the order of use. Rows that fill no batch sit it out."""
     count = len(groups.groups)
@@ -73,7 +81,11 @@ class StratifiedSampler:
         n_quantiles: int = DEFAULT_QUANTILES,
         seed: int = BatchSettings.seed,
     ) -> None:
+        BatchSettings(batch_size=batch_size, n_quantiles=n_quantiles, seed=seed)  # Checks them.
         strata.check_divides(n_quantiles, batch_size)
+        values = np.asarray(values)
+        if values.ndim != 1 or values.dtype.kind not in "biufO":
+            raise InputError("values: must hold one number for each row, or NaN for none.")
         strata.check_fills_batch(len(values), batch_size)
         self._strata = strata.stratify(np.asarray(values, np.float64), n_quantiles)
         self._batch_size, self._seed = batch_size, seed
@@ -82,6 +94,7 @@ class StratifiedSampler:
 
     def epoch(self, number: int) -> tf.data.Dataset:
         """Yields int64 [batch_size]. No row comes twice, and each epoch has its own order."""
+        EPOCH.check("number", number)
         rows = epoch_rows(self._strata, self._batch_size, Draws(self._seed, number))
         count = tf.data.experimental.assert_cardinality(len(rows) // self._batch_size)
         return round_robin(tf.constant(rows), self._strata, self._batch_size).apply(count)

@@ -9,13 +9,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from se_tf.corpus import features, listing, tables
+from se_tf.corpus.features.registry import NO_FEATURE
+from se_tf.corpus.settings import Paths
 from se_tf.corpus.stores.store import Recordings
-from se_tf.settings import DEFAULT_BATCH_SIZE, DEFAULT_FEATURE, DEFAULT_QUANTILES, BatchSettings
-from se_tf.util.errors import InputError
+from se_tf.pipeline.sampling.settings import (
+    DEFAULT_BATCH_SIZE,
+    DEFAULT_FEATURE,
+    DEFAULT_QUANTILES,
+    BatchSettings,
+)
+from se_tf.util.errors import InputError, named
 
 log = logging.getLogger(__name__)
 
-NO_FEATURE = "none"
 MAX_CELLS = 256  # Of categories and joint features; the graph holds a dataset for each.
 _MAX_NAMED_CATEGORIES = 8
 
@@ -72,7 +78,7 @@ def stratify(
     if len(valued) < n_quantiles:
         raise InputError(
             f"Only {len(valued)} training utterance(s){where} have a value of {feature}, too few "
-            f"for {n_quantiles} quantiles. Lower --n_quantiles or use --stratify_by=none."
+            f"for {n_quantiles} quantiles. Lower {named('n_quantiles')}."
         )
     groups = np.zeros(len(values), np.int64)
     by_rank = valued[np.argsort(values[valued], kind="stable")]
@@ -103,22 +109,23 @@ def nest(columns: Sequence[tuple[str, np.ndarray]], n_quantiles: int, where: str
 
 
 def check_divides(n_quantiles: int, batch_size: int) -> None:
-    if n_quantiles < 1 or batch_size < 1 or batch_size % n_quantiles:
+    if batch_size % n_quantiles:
         raise InputError(
-            f"--n_quantiles={n_quantiles} does not divide --train_batch_size={batch_size}, so a "
-            "batch cannot hold equal shares. Change either, or use --stratify_by=none."
+            f"{named('n_quantiles', n_quantiles)} does not divide "
+            f"{named('batch_size', batch_size)}, so a batch cannot hold equal shares. Change "
+            f"either; {named('n_quantiles', 1)} gives random batches."
         )
 
 
 def check_fills_batch(rows: int, batch_size: int) -> None:
     if rows < batch_size:
         raise InputError(
-            f"--train_batch_size={batch_size} is more than the {rows} training utterance(s). "
+            f"{named('batch_size', batch_size)} is more than the {rows} training utterance(s). "
             "Lower it or add data."
         )
 
 
-def check_request(settings: BatchSettings, speech: listing.Paths = ()) -> None:
+def check_request(settings: BatchSettings, speech: Paths = ()) -> None:
     """Refuses what it can before any audio is decoded.
 
     A column may be a category, which fits any batch size. Only the CSVs in `speech` can tell.
@@ -131,7 +138,7 @@ def check_request(settings: BatchSettings, speech: listing.Paths = ()) -> None:
         try:
             _check_quantiles(settings, settings.batch_size or DEFAULT_BATCH_SIZE)
         except InputError:
-            if first in features.BUILT_IN or _holds_numbers(listing.list_audio(speech), first):
+            if features.is_measured(first) or _holds_numbers(listing.list_audio(speech), first):
                 raise
 
 
@@ -163,7 +170,8 @@ def _names(feature: str) -> list[str]:
     names = re.split(r"_?[+,]_?", feature)
     if not all(names) or len(set(names)) < len(names) or (names[1:] and NO_FEATURE in names):
         raise InputError(
-            f"--stratify_by={feature}: name each feature once, with + between, as in f3_mean+sex."
+            f"{named('stratify_by', feature)}: name each feature once, with + between, as in "
+            "f3_mean+sex."
         )
     return names
 
@@ -171,7 +179,7 @@ def _names(feature: str) -> list[str]:
 def arrange(speech: Recordings, settings: BatchSettings) -> tuple[int, Strata]:
     """Returns the batch size and the groups.
 
-    A default that the data cannot support gives way with a warning; a request is an error.
+    If the data cannot support a default, it is lowered with a warning. A request is refused.
     """
     check_request(settings)
     rows, feature = len(speech), _feature(settings)
@@ -204,8 +212,8 @@ def arrange(speech: Recordings, settings: BatchSettings) -> tuple[int, Strata]:
         _check_quantiles(settings, batch_size)
     if (strata.categories or strata.inner) and strata.n_cells > MAX_CELLS:
         raise InputError(
-            f"--stratify_by={feature}: makes {strata.n_cells} cells, and the limit is {MAX_CELLS}. "
-            "Use fewer features, categories or quantiles."
+            f"{named('stratify_by', feature)}: makes {strata.n_cells} cells, and the limit is "
+            f"{MAX_CELLS}. Use fewer features, categories or quantiles."
         )
     log.info("%s", _description(strata, batch_size, settings))
     for name, count in lacking.items():
@@ -223,9 +231,9 @@ def _description(strata: Strata, batch_size: int, settings: BatchSettings) -> st
     count, schedule = strata.n_groups, settings.schedule
     if strata.categories:
         sizes = zip(strata.categories, np.bincount(strata.groups), strict=True)
-        named = [f"{label or '(empty)'} {size}" for label, size in sizes]
+        sized = [f"{label or '(empty)'} {size}" for label, size in sizes]
         listed = ", ".join(
-            named[:_MAX_NAMED_CATEGORIES] + ["..."] * (count > _MAX_NAMED_CATEGORIES)
+            sized[:_MAX_NAMED_CATEGORIES] + ["..."] * (count > _MAX_NAMED_CATEGORIES)
         )
         groups = f"{count} categories of {strata.feature} (rows: {listed})"
     else:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from se_tf.scoring.metrics.base import Metric, NoScore, add
+
 FRAME_SAMPLES, HOP_SAMPLES = 480, 120
 _FFT_SIZE = 1024
 _BIN_HZ = 15.625
@@ -45,9 +47,13 @@ def _band_magnitudes(samples: np.ndarray) -> np.ndarray:
     return np.concatenate(bands)
 
 
-def fwssnr_db(clean: np.ndarray, estimate: np.ndarray) -> float:
-    """Scores float64 [samples] of at least one frame and one hop."""
+def fwssnr_db(clean: np.ndarray, estimate: np.ndarray, rate_hz: int) -> float:
+    if len(clean) < FRAME_SAMPLES + HOP_SAMPLES:
+        raise NoScore("shorter than 600 samples")
     reference, scored = _band_magnitudes(clean), _band_magnitudes(estimate)
     snr_db = 10 * np.log10(reference**2 / np.maximum((reference - scored) ** 2, _EPSILON))
     by_frame = np.average(snr_db, axis=1, weights=reference**0.2)
     return float(np.clip(by_frame, *_FRAME_RANGE_DB).mean())
+
+
+add(Metric("fwssnr", fwssnr_db, "fwSSNR", unit="dB", rate_hz=16000))

@@ -1,0 +1,77 @@
+"""Turns a file into what a pipeline works on: one channel, at one rate."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from se_tf.audio.rates import DEFAULT_RATE_HZ
+from se_tf.audio.reading import opened, read_blocks
+
+# Channels cancel if their sum has less than this share of their energy. Unrelated ones keep it all.
+CANCELLING_SHARE = 0.1
+
+
+def _max_length(file: soundfile.SoundFile, rate_hz: int) -> int:
+    return math.ceil(file.frames * rate_hz / file.samplerate)
+
+
+def max_decoded_length(path: Path, rate_hz: int = DEFAULT_RATE_HZ) -> int:
+    """An upper bound on `len(read_mono(path, rate_hz))`, from the header alone."""
+    with opened(path) as file:
+        return _max_length(file, rate_hz)
+
+
+def read_mono(path: Path, rate_hz: int = DEFAULT_RATE_HZ) -> np.ndarray:
+    """Returns float32 [samples], the mean of the channels.
+
+    If that would cancel them, those in opposite phase to the first loud one are inverted first.
+    """
+    with opened(path) as file:
+        if file.channels == 1:
+            return decode_channel(path, file, rate_hz)
+        products = np.zeros((file.channels, file.channels))
+
+        def means() -> Iterator[np.ndarray]:
+            for block in read_blocks(path, file):
+                products[:] += block.T @ block
+                yield block.mean(axis=1)
+
+        samples = _joined(means(), file, rate_hz)
+    if products.sum() >= CANCELLING_SHARE * products.trace():
+        return samples
+    first_loud = np.argmax(products.diagonal() >= products.diagonal().max() / 4)
+    signs = np.where(products[first_loud] < 0, np.float32(-1), np.float32(1))
+    with opened(path) as file:
+        return _joined(((b * signs).mean(axis=1) for b in read_blocks(path, file)), file, rate_hz)
+
+
+def decode_channel(
+    path: Path, file: soundfile.SoundFile, rate_hz: int = DEFAULT_RATE_HZ
+) -> np.ndarray:
+    """Of an open file that has only one."""
+    return _joined((block[:, 0] for block in read_blocks(path, file)), file, rate_hz)
+
+
+def _joined(blocks: Iterator[np.ndarray], file: soundfile.SoundFile, rate_hz: int) -> np.ndarray:
+    samples, filled = np.empty(_max_length(file, rate_hz), np.float32), 0
+    if file.samplerate != rate_hz:
+        blocks = _resampled(blocks, file.samplerate, rate_hz)
+    for block in blocks:
+        samples[filled : filled + len(block)] = block
+        filled += len(block)
+    return samples[:filled]
+
+
+def _resampled(blocks: Iterator[np.ndarray], from_hz: int, to_hz: int) -> Iterator[np.ndarray]:
+    stream = soxr.ResampleStream(from_hz, to_hz, 1)
+    yield from map(stream.resample_chunk, blocks)
+    yield stream.resample_chunk(np.zeros(0, np.float32), last=True)
+
+
+def resample(samples: np.ndarray, from_hz: int, to_hz: int) -> np.ndarray:
+    """Resamples along the first axis, without delay."""
+    return samples if from_hz == to_hz else soxr.resample(samples, from_hz, to_hz)

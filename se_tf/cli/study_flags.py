@@ -1,0 +1,229 @@
+"""Crosses the study's flags into the settings of each data set, model and sampler."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from se_tf.cli import arguments, flags
+from se_tf.cli.arguments import Given
+from se_tf.cli.config import TRAINING_GROUPS, Config
+from se_tf.corpus import features, listing, tables
+from se_tf.pipeline.sampling import strata
+from se_tf.pipeline.sampling.settings import DEFAULT_BATCH_SIZE, DEFAULT_FEATURE, DEFAULT_QUANTILES
+from se_tf.study import runs
+from se_tf.study.design import Cell, Design, Variant
+from se_tf.training.settings import TrainingSettings
+from se_tf.util.errors import InputError
+
+log = logging.getLogger(__name__)
+
+MAX_RUNS = 10_000
+_SCHEDULE_FLAGS = """quantile_shares curriculum_epochs curriculum_shares curriculum_min_snr_db
+    curriculum_max_snr_db""".split()
+ARM_FLAGS = ["train_batch_size", "stratify_by", "n_quantiles", *_SCHEDULE_FLAGS]
+# What runs must agree on to be compared. The data is compared by its content, wherever it is.
+_SHARED_GROUPS = ("Model", "Sampler", "Optimiser", "Mixing")
+_SHARED_FLAGS = """crop_seconds epochs max_steps early_stop es_epochs es_min_delta
+    load_checkpoint_dir load_train load_evaluate precision""".split()
+_OF_DATASET = ("study_folds", "study_group_by")
+_SUFFIXES = (".flags", ".txt", ".cfg")
+_EXAMPLES = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Level:
+    """One of the data sets, models or samplers, with the flags that make it that."""
+
+    name: str
+    given: Given = dataclasses.field(default_factory=dict)
+    source: str = ""  # For messages.
+
+
+def _whole_numbers(given: Given, flag: str, low: int) -> list[int]:
+    text = given.get(flag) or flags.table()[flag].default or ""
+    found: list[int] = []
+    for item in re.findall(r"[^\s,;]+", text):
+        if not (match := re.fullmatch(r"(\d{1,18})(?:(?:-|\.\.)(\d{1,18}))?", item)):
+            raise InputError(f"--{flag}={text}: write whole numbers, as 2,4,8 or 2-5.")
+        first, last = int(match[1]), int(match[2] or match[1])
+        if not low <= first <= last < first + MAX_RUNS:
+            raise InputError(f"--{flag}={text}: {item} must start at {low} or more, and rise.")
+        found += range(first, last + 1)
+    if len(set(found)) < len(found):
+        raise InputError(f"--{flag}={text}: names a number twice. Remove one.")
+    return found
+
+
+def _levels(given: Given, flag: str, of_word: Callable[[str], Level] | None = None) -> list[Level]:
+    """Each item is a flagfile, named by its stem, or a word for `of_word`."""
+    levels = []
+    for item in filter(None, map(str.strip, given.get(flag, "").split(","))):
+        source = f"--{flag}={item}"
+        if of_word and not ("/" in item or item.lower().endswith(_SUFFIXES)):
+            levels.append(dataclasses.replace(of_word(item), source=source))
+        elif (path := listing.absolute(item)).is_file():
+            with _blaming(source):
+                levels.append(
+                    Level(path.stem, arguments.read([f"--flagfile={path}"]).given, source)
+                )
+        else:
+            raise InputError(f"{source}: no such flagfile. Check the path.")
+    for a, b in itertools.combinations(levels, 2):
+        if a.name and runs.folder_name(a.name).casefold() == runs.folder_name(b.name).casefold():
+            raise InputError(f"{a.source} and {b.source} have one name. Rename or remove one.")
+    return levels
+
+
+def _model(given: Given, word: str) -> Level:
+    name, _, size = word.lower().partition(":")
+    # The size that the main flags give belongs to their own model.
+    keeps_size = not size and name == (given.get("model") or flags.table()["model"].default)
+    return Level("", {"model": name} | ({} if keeps_size else {"model_size": size}))
+
+
+def _sampler(word: str) -> Level:
+    name = re.sub(r"_?\+_?", "+", tables.column_name(word))
+    return Level(runs.BASELINE if name == strata.NO_FEATURE else name, {"stratify_by": name})
+
+
+@contextlib.contextmanager
+def _blaming(source: str) -> Iterator[None]:
+    """Says which item of the study's flags an error inside the block belongs to."""
+    try:
+        yield
+    except InputError as error:
+        is_named = not source or str(error).startswith("--study_")
+        raise error if is_named else InputError(f"{source}: {error}") from None
+
+
+def _over(given: Given, level: Level, is_sampler: bool = False) -> Given:
+    table = flags.table()
+    for name in level.given:
+        is_of_study = name == "metrics" or (
+            table[name].group == "Study" and name not in _OF_DATASET
+        )
+        if name not in (*ARM_FLAGS, "plugins") if is_sampler else is_of_study:
+            raise InputError(
+                f"--{name} cannot differ between these, or they could not be compared. Move it "
+                "to the main flagfile."
+            )
+    return given | level.given
+
+
+def design(given: Given, study_dir: Path) -> Design:
+    """Reads no audio."""
+    feature = given.get("stratify_by") or DEFAULT_FEATURE
+    samplers = _levels(given, "study_samplers", _sampler) or [_sampler(feature.replace(",", "+"))]
+    if not (samplers := [level for level in samplers if level.name != runs.BASELINE]):
+        raise InputError("--study_samplers: nothing to compare with random. Add one, as f3_mean.")
+    if not (seeds := _whole_numbers(given, "study_seeds", 0)):
+        raise InputError(
+            f"--study_seeds={given['study_seeds']}: names no seed. Write 1,2,3 or 1-5."
+        )
+    if "random_seed" in given:
+        log.warning("--random_seed is ignored: the runs take theirs from --study_seeds.")
+    # The runs' own folders are set later. Fine-tuning must not mistake another for theirs.
+    folders: Given = {
+        "checkpoint_dir": str(study_dir / "runs"),
+        "summary_dir": "",
+        "report_dir": "",
+    }
+    cells: list[Cell] = []
+    for dataset in _levels(given, "study_datasets") or [Level("data")]:
+        with _blaming(dataset.source):
+            of_data = _over(given, dataset)
+            for model in _levels(of_data, "study_models", functools.partial(_model, of_data)) or [
+                Level("")
+            ]:
+                with _blaming(model.source):
+                    own: Given = _over(of_data, model) | folders
+                    variants = list(_variants(own, samplers))
+                spec = variants[0].settings.spec
+                name = model.name or f"{spec.name}_{spec.size}"
+                if any((cell.dataset, cell.model) == (dataset.name, name) for cell in cells):
+                    raise InputError(f"--study_models names {name} twice. Remove one.")
+                folds, group_by = own.get("study_folds", 1), own.get("study_group_by") or None
+                cells.append(
+                    Cell(
+                        dataset=dataset.name,
+                        model=name,
+                        folds=folds,
+                        group_by=group_by,
+                        variants=variants,
+                    )
+                )
+    if (count := len(seeds) * sum(len(cell.variants) * cell.folds for cell in cells)) > MAX_RUNS:
+        raise InputError(f"This study has {count:,} runs, and the limit is {MAX_RUNS:,}. Split it.")
+    return Design(cells, seeds)
+
+
+def _variants(given: Given, samplers: Sequence[Level]) -> Iterator[Variant]:
+    sizes = _whole_numbers(given, "study_batch_sizes", 1)
+    counts = _whole_numbers(given, "study_quantiles", 2)
+    if len(sizes) * len(counts) > MAX_RUNS:
+        raise InputError(f"The sweep has more than {MAX_RUNS:,} arms. Shorten it.")
+    with_baseline = set()
+    for size, sampler, count in itertools.product(sizes or [0], samplers, counts or [0]):
+        with _blaming(sampler.source):
+            own = _over(given, sampler, is_sampler=True)
+            size = size or own.get("train_batch_size", DEFAULT_BATCH_SIZE)
+            count = count or own.get("n_quantiles", DEFAULT_QUANTILES)
+            feature = own.get("stratify_by") or DEFAULT_FEATURE
+            if (sizes or counts) and size % count and _needs_equal_quantiles(own, feature):
+                log.warning("Left out of the sweep: J=%d does not divide B=%d.", count, size)
+                continue
+            variant = _variant(sampler.name, own, feature, size, count)
+        if size not in with_baseline:
+            with_baseline.add(size)
+            steady = {name: value for name, value in given.items() if name not in _SCHEDULE_FLAGS}
+            yield _variant(runs.BASELINE, steady, strata.NO_FEATURE, size, 1)
+        yield variant
+    if not with_baseline:
+        raise InputError("No J of --study_quantiles divides a batch size. Change either.")
+
+
+def _needs_equal_quantiles(given: Given, feature: str) -> bool:
+    """A category takes proportional shares of any batch size."""
+    first, entries = re.split(r"[+,]", feature)[0], listing.list_audio(given.get("train_files", ""))
+    return not (given.get("quantile_shares") or features.is_category(entries, first))
+
+
+def _variant(sampler: str, given: Given, feature: str, size: int, count: int) -> Variant:
+    """All three batch flags are given, so that none is lowered to fit the data."""
+    batches = {"stratify_by": feature, "train_batch_size": size, "n_quantiles": count}
+    config = Config({"report_examples": _EXAMPLES} | given | batches | {"spread_examples": True})
+    config.require("train_files")
+    return Variant(
+        sampler=sampler,
+        settings=config.training(),
+        report_examples=config["report_examples"],
+        shared=_as_stored(config, [*config.names(*_SHARED_GROUPS), *_SHARED_FLAGS]),
+        own=_as_stored(config, ARM_FLAGS),
+        flagfile=functools.partial(_flagfile, config),
+    )
+
+
+def _as_stored(config: Config, names: Sequence[str]) -> dict[str, Any]:
+    """As JSON holds them; it has no paths and no infinity."""
+    values = {f"--{name}": config[name] for name in names}
+    return {n: str(v) if isinstance(v, Path) or v == float("inf") else v for n, v in values.items()}
+
+
+def _flagfile(config: Config, settings: TrainingSettings) -> str:
+    folder = settings.run.checkpoint_dir
+    values: dict[str, Any] = dict.fromkeys(
+        ("summary_dir", "clean_dir", "noisy_dir", "enhanced_dir")
+    )
+    values |= {"checkpoint_dir": folder, "report_dir": folder / runs.SCORES_NAME}
+    values["random_seed"] = settings.batches.seed
+    for split, files in settings.sources.items():
+        values |= {f"{split}_files": files.speech or None, f"limit_{split}": files.limit}
+        values[f"{split}_noisy_dir"] = files.noisy or None
+    heading = "# One run of a study. se-tf study writes this anew whenever it starts the run.\n\n"
+    return heading + config.with_values(values).as_flagfile(*TRAINING_GROUPS, "Evaluation")

@@ -1,0 +1,94 @@
+"""Which flags a command uses, and the help that lists them."""
+
+import dataclasses
+import itertools
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from se_tf.cli import flags
+from se_tf.cli.flags import Flag
+
+_WIDTH = 100
+_HELP_COLUMN = 28
+
+
+@dataclasses.dataclass(frozen=True)
+class Usage:
+    text: str | None
+    first: Sequence[str]  # The flags that --help explains, the most important first.
+    others: Sequence[str] = ()  # Groups and flags that it only names. --helpfull explains them.
+    _: dataclasses.KW_ONLY
+    without: Callable[[Flag], bool] = lambda flag: False  # Those of the groups that it ignores.
+    helps: Mapping[str, str] = dataclasses.field(default_factory=dict)  # With their defaults.
+    positional: Sequence[str] = ()  # The flags that may be given as bare words, in their order.
+
+    def used(self) -> list[Flag]:
+        table = flags.table()
+        rest = [
+            flag
+            for flag in table.values()
+            if flag.name not in self.first
+            and {flag.name, flag.group}.intersection(self.others)
+            and not self.without(flag)
+        ]
+        return [*(table[name] for name in self.first), *rest]
+
+    def help(self, is_full: bool = False) -> str:
+        used, lines = self.used(), [(self.text or "").strip(), ""]
+        for flag in used[: len(self.first)]:
+            lines += self._explained(flag)
+        lines += _entry(
+            "--flagfile", "Reads flags from a file. A later flag wins over an earlier one."
+        )
+        rest = used[len(self.first) :]
+        if rest and not is_full:
+            lines += ["", "More flags, which --helpfull explains:"]
+        for group, members in itertools.groupby(rest, lambda flag: flag.group):
+            if is_full:
+                lines += ["", f"{group}:", *itertools.chain(*map(self._explained, members))]
+            else:
+                names = " ".join(_joined(flag.name for flag in members))
+                lines += _wrapped(f"{group}: {names}", 2, 4)
+        return "\n".join(lines)
+
+    def _explained(self, flag: Flag) -> list[str]:
+        text = self.helps.get(flag.name) or meaning(flag)
+        if flag.default is not None and flag.name not in self.helps:
+            text += f" Default: {str(flag.default).lower()}."
+        return _entry(f"--{'[no]' * (flag.kind == 'switch')}{flag.name}", text)
+
+
+def meaning(flag: Flag) -> str:
+    choices = flag.limits.choices if flag.limits and flag.kind == "choice" else ()
+    return flag.help + f" One of {', '.join(choices)}." * bool(choices)
+
+
+def _entry(name: str, text: str) -> list[str]:
+    lines = _wrapped(text, _HELP_COLUMN, _HELP_COLUMN) or [""]
+    if len(name) + 4 > _HELP_COLUMN:
+        return [f"  {name}", *lines]
+    return [f"  {name}".ljust(_HELP_COLUMN) + lines[0].lstrip(), *lines[1:]]
+
+
+def _wrapped(text: str, first: int, later: int) -> list[str]:
+    return textwrap.wrap(
+        text,
+        _WIDTH,
+        initial_indent=" " * first,
+        subsequent_indent=" " * later,
+        break_on_hyphens=False,
+    )
+
+
+def _joined(names: Iterable[str]) -> list[str]:
+    """Writes flags that differ only in a set, or in the end of a range, as a shell would."""
+    families: dict[tuple[str, str], list[str]] = {}
+    for name in names:
+        found = re.fullmatch(r"(|.*_)(train|dev|test|min|max)(_.*|)", name)
+        before, part, after = found.groups() if found else (name, "", "")
+        families.setdefault((before, after), []).append(part)
+    return [
+        f"--{before}{'{' + ','.join(parts) + '}' if parts[1:] else parts[0]}{after}"
+        for (before, after), parts in families.items()
+    ]

@@ -1,0 +1,107 @@
+"""Measures features on all cores, and keeps their values by each file's content."""
+
+import functools
+import itertools
+import json
+import math
+from collections.abc import Callable, Container, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+
+from se_tf import audio
+from se_tf.corpus.features import praat
+from se_tf.corpus.features.registry import FEATURES, Feature
+from se_tf.corpus.stores.store import Recordings
+from se_tf.util import progress, versioned, workers
+from se_tf.util.errors import InputError
+
+FORMAT_VERSION = 1
+_TABLE = """features (
+    checksum INTEGER, settings TEXT, name TEXT, value REAL,
+    PRIMARY KEY (settings, name, checksum)) WITHOUT ROWID"""
+_SETTINGS = json.dumps([*praat.PITCH.values(), *praat.FORMANTS.values()])
+_FILES_PER_JOB = 4
+_FILES_PER_COMMIT = 200
+
+Values = dict[str, float]  # Of one file, by feature.
+
+# A plug-in's values last only as long as the process, as its code may change between runs.
+_of_plugins: dict[Feature, dict[int, float]] = {}
+
+
+def cache_path() -> Path:
+    return platformdirs.user_cache_path("se_tf") / "features.sqlite"
+
+
+def measured(speech: Recordings, names: Sequence[str]) -> dict[str, np.ndarray]:
+    """Returns float64 [utterances] for each registered feature, NaN where there is no value."""
+    of_praat = [name for name in names if name in praat.FEATURES]
+    known = _praat_values(speech, of_praat) if of_praat else {}
+    known |= {name: _plugin_values(speech, name) for name in names if name not in of_praat}
+    checksums = speech.checksums.tolist()
+    # NULL becomes NaN.
+    return {name: np.array([known[name][c] for c in checksums], np.float64) for name in names}
+
+
+def _praat_values(speech: Recordings, names: Sequence[str]) -> dict[str, dict[int, float]]:
+    """They are cached by the file's content, so they follow a move and never outlive an edit."""
+    with versioned.database(cache_path(), FORMAT_VERSION, _TABLE) as cache:
+        query = "SELECT checksum, value FROM features WHERE settings = ? AND name = ?"
+        known = {name: dict(cache.execute(query, (_SETTINGS, name))) for name in names}
+        complete = set.intersection(*map(set, known.values()))
+        measure = functools.partial(praat.measure_files, names=names)
+        found = _of_new_files(speech, complete, measure, "Praat")
+        while group := list(itertools.islice(found, _FILES_PER_COMMIT)):
+            rows = [(c, _SETTINGS, name, x) for c, values in group for name, x in values.items()]
+            with cache:
+                cache.executemany("REPLACE INTO features VALUES (?, ?, ?, ?)", rows)
+            for checksum, _, name, value in rows:
+                known[name][checksum] = value
+    return known
+
+
+def _plugin_values(speech: Recordings, name: str) -> dict[int, float]:
+    known = _of_plugins.setdefault(FEATURES[name], {})
+    measure = functools.partial(_measure_files, name, FEATURES[name])
+    for checksum, values in _of_new_files(speech, known, measure, f"The feature {name}"):
+        known[checksum] = values[name]
+    return known
+
+
+def _measure_files(name: str, feature: Feature, *paths: Path) -> list[Values]:
+    found = []
+    for path in paths:
+        samples = audio.read_mono(path, feature.rate_hz)
+        try:
+            value = float(feature.measure(samples, feature.rate_hz))
+        except Exception as error:
+            raise InputError(
+                f"{path}: the feature {name} failed ({type(error).__name__}: "
+                f"{' '.join(str(error).split())}). Have it return a number, or NaN for no value."
+            ) from None
+        found.append({name: value if math.isfinite(value) else math.nan})
+    return found
+
+
+def _of_new_files(
+    speech: Recordings, known: Container[int], measure: Callable[..., list[Values]], who: str
+) -> Iterator[tuple[int, Values]]:
+    """Yields the checksum and the values of each file whose checksum is not `known`."""
+
+    def crashed(*paths: Path) -> list[Values]:
+        raise InputError(
+            f"{who} crashed or ran out of memory on one of {', '.join(map(str, paths))}. "
+            "Split or remove the file."
+        )
+
+    files = zip(speech.checksums.tolist(), speech.entries, strict=True)
+    missing = {checksum: entry.path for checksum, entry in files if checksum not in known}
+    paths = list(missing.values())
+    jobs = (tuple(paths[i : i + _FILES_PER_JOB]) for i in range(0, len(paths), _FILES_PER_JOB))
+    results = workers.map_in_processes(measure, jobs, on_crash=crashed)
+    with progress.bar("Measuring features", len(missing)) as bar:
+        for found in zip(missing, itertools.chain.from_iterable(results), strict=True):
+            yield found
+            bar.update()

@@ -1,0 +1,37 @@
+"""The speech features that se_tf can measure: Praat's, and those of plug-ins."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from se_tf.audio.rates import DEFAULT_RATE_HZ, MAX_RATE_HZ, MIN_RATE_HZ
+from se_tf.util.registry import Registry
+from se_tf.util.setting import Setting
+
+NO_FEATURE = "none"
+PLACEBO = "placebo"  # A random number, which says nothing about the utterance.
+
+Measure = Callable[[np.ndarray, int], float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Feature:
+    measure: Measure
+    unit: str
+    rate_hz: int
+
+
+FEATURES: Registry[Feature] = Registry("feature", reserved=(NO_FEATURE, PLACEBO, "random"))
+
+
+def register_feature(
+    name: str, measure: Measure, *, unit: str = "", rate_hz: int = DEFAULT_RATE_HZ
+) -> None:
+    """Adds a feature to stratify and rank by.
+
+    `measure(samples, rate_hz)` gets a whole clean utterance as float32 [samples], and returns a
+    number, or NaN if the utterance has no value.
+    """
+    Setting(rate_hz, "", MIN_RATE_HZ, MAX_RATE_HZ, whole=True).check("rate_hz", rate_hz)
+    FEATURES.add(name, Feature(measure, unit, rate_hz), measure)

@@ -1,0 +1,92 @@
+"""Registers a user's model, and does for it what se_tf's own models do by hand."""
+
+import contextlib
+import json
+import random
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from se_tf.models.registry import MODELS, Recipe
+from se_tf.util.errors import InputError
+from se_tf.util.setting import Setting
+
+if TYPE_CHECKING:
+    from se_tf.models.base import Model
+
+
+def register_model(
+    name: str,
+    build: Callable[..., "Model"],
+    *,
+    sizes: Mapping[str, Mapping[str, Any]] | None = None,
+    learning_rate: float | None = None,
+    causal: bool = False,
+) -> None:
+    """Adds a model. `build(rate_hz=..., **arguments)` returns an `se_tf.Model`.
+
+    `sizes` gives the arguments for each size, of which the first is the default. They are stored
+    as JSON with the weights.
+    """
+    try:
+        stored = {size.lower(): dict(own) for size, own in (sizes or {"default": {}}).items()}
+        stored = json.loads(json.dumps(stored, allow_nan=False))
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(
+            f'The sizes of the model {name} must be JSON, as in {{"small": {{"units": 8}}}}.'
+        ) from None
+    optimizer = {}
+    if learning_rate is not None:
+        Setting(0.0, low=0).check("learning_rate", learning_rate)
+        optimizer["learning_rate"] = float(learning_rate)
+
+    def seeded(*, rate_hz: int, seed: int, policy: str, **arguments: Any) -> "Model":
+        with _keras_defaults(seed, policy):
+            model = build(rate_hz=rate_hz, **arguments)
+            _try_out(name, model, rate_hz, causal)
+        return model
+
+    recipe = Recipe(build=seeded, sizes=stored, optimizer=optimizer, is_causal=causal)
+    MODELS.add(name, recipe, build)
+
+
+@contextlib.contextmanager
+def _keras_defaults(seed: int, policy: str) -> Iterator[None]:
+    """Keras seeds an initialiser that has no seed from Python's global generator."""
+    import keras
+
+    state, usual_policy = random.getstate(), keras.config.dtype_policy()
+    random.seed(seed)
+    keras.config.set_dtype_policy(policy)
+    try:
+        yield
+    finally:
+        random.setstate(state)
+        keras.config.set_dtype_policy(usual_policy)
+
+
+def _try_out(name: str, model: "Model", rate_hz: int, causal: bool) -> None:
+    """Checks the model's promises. Its layers create their weights on this first call."""
+    from keras import ops
+
+    from se_tf.models.base import Model
+
+    def require(holds: bool, promise: str) -> None:
+        if not holds:
+            raise InputError(f"The model {name} must {promise}. Correct the plug-in.")
+
+    require(isinstance(model, Model), "be a subclass of se_tf.Model")
+    require(model.rate_hz == rate_hz, "pass its rate_hz on to se_tf.Model")
+    require(bool(model.hop_samples) == causal, "set hop_samples if, and only if, it is causal=True")
+    shape = (2, rate_hz // 2 + 1)
+    audio = ops.convert_to_tensor(np.random.default_rng(0).normal(0, 0.1, shape), "float32")
+    lengths, seeds = ops.full((2,), shape[1], "int32"), ops.zeros((2, 2), "int32")
+    try:
+        output, losses = model.call(audio), model.example_losses(audio, audio / 2, lengths, seeds)
+    except NotImplementedError as missing:
+        raise InputError(f"The model {name} must define {missing}. Correct the plug-in.") from None
+    require(tuple(output.shape) == shape, "return as many samples as it is given")
+    require(tuple(losses.shape) == (2,), "return one loss for each example")
+    require(all(ops.dtype(x) == "float32" for x in (output, losses)), "return float32")
+    require(bool(model.trainable_weights), "have weights to train")

@@ -1,0 +1,93 @@
+"""The models that can be trained, and how one is built. Importing this imports no Keras."""
+
+import dataclasses
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from se_tf.audio.rates import DEFAULT_RATE_HZ
+from se_tf.util.errors import InputError, named
+from se_tf.util.registry import Registry
+from se_tf.util.setting import Setting
+
+if TYPE_CHECKING:
+    from se_tf.models.base import Model
+
+Arguments = Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """What is known of a model before it is built."""
+
+    build: Callable[..., "Model"]  # Takes rate_hz, seed, policy, a size's arguments and options.
+    sizes: Mapping[str, Arguments]  # The first is the default.
+    # More arguments, each of which is a flag. A sampler's can be changed after training.
+    options: Mapping[str, Setting] = dataclasses.field(default_factory=dict)
+    sampler_options: Mapping[str, Setting] = dataclasses.field(default_factory=dict)
+    optimizer: Arguments = dataclasses.field(default_factory=dict)  # Of OptimizerSettings.
+    optimizer_by_size: Mapping[str, Arguments] = dataclasses.field(default_factory=dict)
+    is_causal: bool = False
+    xla_on: Sequence[str] = ()  # "cpu", "gpu": where it is faster.
+    # By size, the samples that a CPU computes at once: more is slower and takes more memory.
+    cpu_part_samples: Mapping[str, int] = dataclasses.field(default_factory=dict)
+
+    @property
+    def default_options(self) -> dict[str, Any]:
+        return {name: s.default for name, s in {**self.options, **self.sampler_options}.items()}
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelSpec:
+    """All that it takes to rebuild a network; saved as JSON beside its weights."""
+
+    name: str
+    size: str
+    settings: dict[str, Any]
+    rate_hz: int = DEFAULT_RATE_HZ
+
+    def updated(self, options: Arguments) -> "ModelSpec":
+        """Takes those of `options` that this model has."""
+        own = recipe(self.name).default_options
+        taken = {key: value for key, value in options.items() if key in own}
+        return dataclasses.replace(self, settings={**self.settings, **taken})
+
+
+MODELS: Registry[Recipe] = Registry("model")
+
+
+def add(name: str, where: str, **about: Any) -> None:
+    """Registers one of se_tf's models. `where` is `module:class`, imported when it is built."""
+    module, _, attribute = where.partition(":")
+
+    def build(**arguments: Any) -> "Model":
+        return getattr(importlib.import_module(module), attribute)(**arguments)
+
+    MODELS.add(name, Recipe(build=build, **about), build)
+
+
+def names() -> list[str]:
+    return sorted(MODELS)
+
+
+def recipe(name: str) -> Recipe:
+    return MODELS.get(name, named("model", name))
+
+
+def spec(name: str, size: str | None = None, rate_hz: int = DEFAULT_RATE_HZ) -> ModelSpec:
+    sizes = recipe(name).sizes
+    size = size or next(iter(sizes))
+    if size not in sizes:
+        others = [named("model", other) for other in names() if size in MODELS[other].sizes]
+        raise InputError(
+            f"{named('model_size', size)}: {named('model', name)} comes in {', '.join(sizes)}."
+            + f" For that size, give {' or '.join(others)}." * bool(others)
+        )
+    return ModelSpec(name, size, {**sizes[size], **recipe(name).default_options}, rate_hz)
+
+
+def build(model: ModelSpec, *, seed: int = 0, precision: str = "float32") -> "Model":
+    """Returns a network with fresh weights that depend on `seed` alone."""
+    policy = precision if precision == "float32" else f"mixed_{precision}"
+    make = recipe(model.name).build
+    return make(**model.settings, rate_hz=model.rate_hz, seed=seed, policy=policy)

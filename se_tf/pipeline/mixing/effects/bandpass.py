@@ -1,0 +1,39 @@
+"""Keeps one band of an example's speech and of all its sources, as a telephone does."""
+
+import numpy as np
+
+from se_tf.pipeline.mixing.effects.base import (
+    Drawn,
+    Effect,
+    EffectDraws,
+    Tensor,
+    probability_of,
+    register_effect,
+)
+
+_LOW_EDGE_HZ = (-300.0, 300.0)  # Half are under 0, and keep all of the bass.
+_LOWEST_HIGH_EDGE_HZ = 3000
+_HIGHEST_EDGE = 15 / 32  # Of the sample rate: 7.5 kHz at 16 kHz.
+
+
+class BandPass(Effect):
+    signals = ("speech", "noise", "talker")
+    columns = ("bandpass_low_hz", "bandpass_high_hz")
+    probability = probability_of("training examples that get a narrower band")
+    order, chance_stream = 20, "band-passed"
+
+    def draw(self, draws: EffectDraws) -> Drawn:
+        octaves = np.log2(_LOWEST_HIGH_EDGE_HZ), np.log2(_HIGHEST_EDGE * self.rate_hz)
+        return {
+            "bandpass_low_hz": np.maximum(draws.uniform("low edge", _LOW_EDGE_HZ), 0),
+            "bandpass_high_hz": np.exp2(draws.uniform("high edge", octaves)),
+        }
+
+    def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
+        from se_tf.pipeline.mixing.convolution import band_passed
+
+        low_hz, high_hz = (drawn[name] for name in self.columns)
+        return band_passed(audio, low_hz, high_hz, lengths, self.rate_hz)
+
+
+register_effect("bandpass", BandPass)

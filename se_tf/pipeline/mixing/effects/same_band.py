@@ -1,0 +1,55 @@
+"""Gives an example's noises and talkers no more band than its speech has.
+
+Otherwise speech that was recorded at a lower rate would teach the model that all of the top band
+is noise. At 16 kHz no band is measured, and so nothing is changed.
+"""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from se_tf.audio.rates import DEFAULT_RATE_HZ
+from se_tf.corpus.settings import SPLITS, Sources
+from se_tf.corpus.splits import Split
+from se_tf.pipeline.mixing.effects.base import (
+    Drawn,
+    Effect,
+    EffectDraws,
+    Tensor,
+    register_effect,
+)
+
+_WHOLE_BAND = 0.47  # Of the sample rate. Resampling alone takes off what is above this.
+
+
+class SameBand(Effect):
+    signals = ("noise", "talker")
+    splits = SPLITS
+    columns = ("speech_band_hz",)
+    probability = None
+    order = 1000
+
+    @classmethod
+    def is_on(cls, values: Mapping[str, Any], files: Sources | Split) -> bool:
+        return isinstance(files, Split) and files.rate_hz != DEFAULT_RATE_HZ
+
+    @functools.cached_property
+    def _bands_hz(self) -> np.ndarray:
+        return np.array([found.band_hz for found in self.split.speech.measurements], np.float32)
+
+    def choose(self, draws: EffectDraws) -> np.ndarray:
+        return self._bands_hz[draws.rows] < _WHOLE_BAND * self.rate_hz
+
+    def draw(self, draws: EffectDraws) -> Drawn:
+        return {"speech_band_hz": self._bands_hz[draws.rows]}
+
+    def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
+        from se_tf.pipeline.mixing.convolution import band_passed
+
+        high_hz = drawn["speech_band_hz"]
+        return band_passed(audio, 0 * high_hz, high_hz, lengths, self.rate_hz)
+
+
+register_effect("same_band", SameBand)
