@@ -68,7 +68,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=20_000)
     studies = parser.parse_args().studies
-    print("| design | covers zero | a t-test on utterances | a false find among 12 |")
+    print(
+        "| design | se_tf's interval covers zero | a plain t-interval over utterances covers zero "
+        "| any false finding in 12 comparisons |"
+    )
     print("|---|---|---|---|")
     for name, design in DESIGNS.items():
         print("|", name, *(f"| {share:.1%}" for share in simulate(design, studies).values()), "|")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import signal
 
-from se_tf.audio.rates import DEFAULT_RATE_HZ as RATE
+from se_tf.util.rates import DEFAULT_RATE_HZ as RATE
 
 LENGTH = 8 * RATE
 

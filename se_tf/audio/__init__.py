@@ -1,7 +1,6 @@
 """Reading, writing and resampling audio, and raw PCM."""
 
 from se_tf.audio.decoding import decode_channel, max_decoded_length, read_mono, resample
-from se_tf.audio.rates import DEFAULT_RATE_HZ, MAX_RATE_HZ, MIN_RATE_HZ
 from se_tf.audio.reading import (
     MAX_CHANNELS,
     MAX_HOURS,
@@ -20,6 +19,7 @@ from se_tf.audio.writing import (
     write,
     write_blocks,
 )
+from se_tf.util.rates import DEFAULT_RATE_HZ, MAX_RATE_HZ, MIN_RATE_HZ
 
 __all__ = [
     "DEFAULT_RATE_HZ",

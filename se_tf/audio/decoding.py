@@ -8,8 +8,8 @@ import numpy as np
 import soundfile
 import soxr
 
-from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.audio.reading import opened, read_blocks
+from se_tf.util.rates import DEFAULT_RATE_HZ
 
 # Channels cancel if their sum has less than this share of their energy. Unrelated ones keep it all.
 CANCELLING_SHARE = 0.1

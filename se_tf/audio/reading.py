@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from se_tf.audio.rates import MAX_RATE_HZ, MIN_RATE_HZ
 from se_tf.util.errors import InputError
+from se_tf.util.rates import MAX_RATE_HZ, MIN_RATE_HZ
 
 SUFFIXES = frozenset(
     ".wav .wave .flac .ogg .oga .opus .mp3 .sph .nist .wv1 .wv2 .aif .aiff .aifc .au .caf .w64 "

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.audio.reading import AudioError
 from se_tf.util import atomic
+from se_tf.util.rates import DEFAULT_RATE_HZ
 
 WRITE_SAMPLES = 1 << 15  # One large write overflows the stack inside libsndfile's Vorbis encoder.
 _SYSTEM_ERROR = 2

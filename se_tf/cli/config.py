@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from se_tf import models
-from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.cli import flags, folders
 from se_tf.cli.arguments import Given
 from se_tf.cli.flags import FIRST_GENERATION
@@ -34,6 +33,7 @@ from se_tf.training.settings import (
     TrainingSettings,
 )
 from se_tf.util.errors import InputError
+from se_tf.util.rates import DEFAULT_RATE_HZ
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,6 @@ from typing import Any
 from absl import flags
 
 from se_tf import audio, models
-from se_tf.audio.rates import MODEL_RATE
 from se_tf.cli.aliases import ALIASES
 from se_tf.corpus.features.registry import FEATURES
 from se_tf.corpus.settings import SPLITS
@@ -28,6 +27,7 @@ from se_tf.pipeline.sampling.settings import (
 from se_tf.scoring import metrics
 from se_tf.training.settings import DEFAULT_EVALUATION_SEED, OptimizerSettings, RunSettings
 from se_tf.util.errors import InputError
+from se_tf.util.rates import MODEL_RATE
 from se_tf.util.setting import Cap, Setting
 
 # The arguments of the library that messages name, where their flags are called otherwise.

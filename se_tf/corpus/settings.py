@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from se_tf.audio.rates import DEFAULT_RATE_HZ, MODEL_RATE
+from se_tf.util.rates import DEFAULT_RATE_HZ, MODEL_RATE
 
 SPLITS = ("train", "dev", "test")
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.inference.network import Network
 from se_tf.inference.stream import Stream
 from se_tf.models import checkpoints
+from se_tf.util.rates import DEFAULT_RATE_HZ
 
 
 class Enhancer:

@@ -14,10 +14,10 @@ import filelock
 import numpy as np
 
 from se_tf import models
-from se_tf.audio.rates import DEFAULT_RATE_HZ, MODEL_RATE
 from se_tf.models.registry import MODELS
 from se_tf.util import atomic, versioned
 from se_tf.util.errors import InputError
+from se_tf.util.rates import DEFAULT_RATE_HZ, MODEL_RATE
 
 FORMAT_VERSION = 2  # Of model.json and of exports.
 _ARCHIVE_VERSION = 1

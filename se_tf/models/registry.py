@@ -5,8 +5,8 @@ import importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.util.errors import InputError, named
+from se_tf.util.rates import DEFAULT_RATE_HZ
 from se_tf.util.registry import Registry
 from se_tf.util.setting import Setting
 

@@ -4,7 +4,6 @@ import os
 
 import tensorflow as tf
 
-from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.corpus import listing, splits
 from se_tf.corpus.settings import LoadSettings, Paths, Sources
 from se_tf.pipeline.batches import Batches
@@ -12,6 +11,7 @@ from se_tf.pipeline.mixing.settings import MixSettings
 from se_tf.pipeline.sampling import strata
 from se_tf.pipeline.sampling.settings import EPOCH, BatchSettings
 from se_tf.util.errors import InputError
+from se_tf.util.rates import DEFAULT_RATE_HZ
 
 _KEYS = ("noisy", "clean", "length", "snr_db", "quantile", "row", "wav_filename", "transcript")
 

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.corpus import tables
 from se_tf.scoring import metrics, utterances
 from se_tf.scoring.metrics.base import Metric
 from se_tf.scoring.utterances import Row
 from se_tf.util import versioned
+from se_tf.util.rates import DEFAULT_RATE_HZ
 
 log = logging.getLogger(__name__)
 

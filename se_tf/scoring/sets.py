@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from se_tf import audio
-from se_tf.audio import rates
 from se_tf.corpus import listing, pairing
 from se_tf.corpus.listing import Entry
 from se_tf.scoring.utterances import Signal, Utterance
+from se_tf.util import rates
 from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)

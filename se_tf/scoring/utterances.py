@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.scoring import metrics
 from se_tf.scoring.metrics.base import Metric, Score
 from se_tf.util import progress, workers
+from se_tf.util.rates import DEFAULT_RATE_HZ
 
 SIDES = ("noisy", "enhanced")
 

@@ -11,11 +11,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.scoring import report
 from se_tf.training import state
 from se_tf.util import atomic, versioned
 from se_tf.util.errors import InputError
+from se_tf.util.rates import DEFAULT_RATE_HZ
 
 FORMAT_VERSION = 1
 BASELINE = "random"

@@ -12,7 +12,6 @@ import numpy as np
 import tensorflow as tf
 
 from se_tf import models
-from se_tf.audio import rates
 from se_tf.corpus import tables
 from se_tf.inference import cpu_kernels
 from se_tf.models import checkpoints
@@ -22,7 +21,7 @@ from se_tf.training import pace, state, step
 from se_tf.training.devices import Devices
 from se_tf.training.job import Job, Start
 from se_tf.training.summaries import Summaries
-from se_tf.util import progress, signals
+from se_tf.util import progress, rates, signals
 from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)

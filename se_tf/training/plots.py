@@ -8,8 +8,8 @@ from matplotlib import mlab
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from se_tf.audio import rates
 from se_tf.pipeline.sampling.strata import Strata
+from se_tf.util import rates
 
 _RANGE_DB = 70
 

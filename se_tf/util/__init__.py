@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of speech: files, errors, progress and processes."""
+"""What every layer may use: files, errors, settings, sample rates, progress and processes."""

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from se_tf import audio
-from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.corpus.features.registry import register_feature
+from se_tf.util.rates import DEFAULT_RATE_HZ
 
 _UNITS = {
     "f3_mean": "Hz",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from se_tf.audio.rates import DEFAULT_RATE_HZ, MAX_RATE_HZ, MIN_RATE_HZ
+from se_tf.util.rates import DEFAULT_RATE_HZ, MAX_RATE_HZ, MIN_RATE_HZ
 from se_tf.util.registry import Registry
 from se_tf.util.setting import Setting
 

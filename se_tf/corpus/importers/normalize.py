@@ -11,10 +11,10 @@ import numpy as np
 import soundfile
 
 from se_tf import audio
-from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.corpus import listing
 from se_tf.util import versioned
 from se_tf.util.errors import InputError
+from se_tf.util.rates import DEFAULT_RATE_HZ
 
 FORMAT_VERSION = 1
 RECORDS = ".normalize_noise_audio"  # A folder in the output, with a record of each finished file.

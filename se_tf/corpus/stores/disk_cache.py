@@ -21,11 +21,11 @@ from pathlib import Path
 import filelock
 import numpy as np
 
-from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.corpus.stores import measure
 from se_tf.corpus.stores.store import Store
 from se_tf.util import versioned
 from se_tf.util.errors import InputError
+from se_tf.util.rates import DEFAULT_RATE_HZ
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,8 @@ from typing import TypeVar
 import numpy as np
 
 from se_tf import audio
-from se_tf.audio import rates
 from se_tf.corpus.stores import band
-from se_tf.util import progress, workers
+from se_tf.util import progress, rates, workers
 
 Result = TypeVar("Result")
 

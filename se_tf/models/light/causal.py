@@ -6,10 +6,10 @@ import keras
 import numpy as np
 from keras import ops
 
-from se_tf.audio import rates
 from se_tf.models import kernels, spectra
 from se_tf.models.base import Model, Seeds, Tensor
 from se_tf.models.light import recurrence
+from se_tf.util import rates
 
 _HOP_SAMPLES = 256  # At 16 kHz. Hops last 16 ms at every rate, so a bin is always 31.25 Hz wide.
 POWER_FLOOR = 1e-9  # About the power of 16-bit rounding noise in one bin.

@@ -7,9 +7,9 @@ from typing import Any
 
 from keras import ops
 
-from se_tf.audio import rates
 from se_tf.models import spectra
 from se_tf.models.base import Tensor
+from se_tf.util import rates
 
 _HOP_SAMPLES = 128  # At 16 kHz, where the window has 510 samples.
 _SCALE = 0.33

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from se_tf.audio import rates
+from se_tf.util import rates
 
 _BAND_REACH, _BAND_BETA = 255, 9.0  # A Kaiser window: edges 180 Hz wide, and 90 dB down beyond.
 

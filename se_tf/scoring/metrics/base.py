@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from se_tf.audio.rates import MAX_RATE_HZ, MIN_RATE_HZ
+from se_tf.util.rates import MAX_RATE_HZ, MIN_RATE_HZ
 from se_tf.util.registry import Registry
 from se_tf.util.setting import Setting
 

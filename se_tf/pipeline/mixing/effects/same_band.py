@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from se_tf.audio.rates import DEFAULT_RATE_HZ
 from se_tf.corpus.settings import SPLITS, Sources
 from se_tf.corpus.splits import Split
 from se_tf.pipeline.mixing.effects.base import (
@@ -20,6 +19,7 @@ from se_tf.pipeline.mixing.effects.base import (
     Tensor,
     register_effect,
 )
+from se_tf.util.rates import DEFAULT_RATE_HZ
 
 _WHOLE_BAND = 0.47  # Of the sample rate. Resampling alone takes off what is above this.
 
