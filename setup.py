@@ -14,7 +14,7 @@ setup(
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     packages=find_packages(include=["se_tf", "se_tf.*"]),
-    package_data={"se_tf": ["py.typed", "study/pages/*", "shipped/*"]},
+    package_data={"se_tf": ["py.typed", "study/pages/*", "shipped/*.*", "shipped/offline/*"]},
     entry_points={"console_scripts": ["se-tf = se_tf.__main__:main"]},
     python_requires=">=3.11",
     install_requires=[

@@ -237,7 +237,7 @@ def test_ready_made_pairs_are_cropped_together_and_stratified(small, tmp_path):
         {"reverb_probability": "0.5"},
         {"limit_noise_peak_dbfs": None},
         {"limit_noise_peak_dbfs": math.nan},
-        {"plugin_settings": {"hum_probability": 1}},
+        {"plugin_settings": {"my_hum_probability": 1}},
         {"plugin_settings": {"clip_probability": 1}},
     ],
 )

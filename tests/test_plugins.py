@@ -102,7 +102,7 @@ def test_a_plugins_weights_depend_on_the_seed_alone_and_take_a_precision():
     plugins.load([ROOT / "examples/plugin.py"])
     first, again, other = (models.build(models.spec("example"), seed=s).arrays() for s in (1, 1, 2))
     np.testing.assert_equal(first, again)
-    assert not np.array_equal(first["0/kernel"], other["0/kernel"])
+    assert not np.array_equal(first["0"], other["0"])
     assert (
         models.build(models.spec("example"), precision="bfloat16").mask.compute_dtype == "bfloat16"
     )
@@ -160,8 +160,8 @@ def test_an_effect_has_flags_draws_columns_and_splits(small, tmp_path, capsys):
         rows = read_csv(tmp_path / name / "mixes.csv")
         return [(row, soundfile.read(tmp_path / name / row["noisy_filename"])[0]) for row in rows]
 
-    hum = ["--audio_aug_hum_probability=0.6", "--audio_aug_max_hum_hz=90.5"]
-    plain, hummed = written("plain"), written("hum", *hum, "--audio_aug_hum_amplitude=0.02")
+    hum = ["--audio_aug_my_hum_probability=0.6", "--audio_aug_max_my_hum_hz=90.5"]
+    plain, hummed = written("plain"), written("hum", *hum, "--audio_aug_my_hum_amplitude=0.02")
     drawn = [float(row["hum_hz"]) for row, _ in hummed if row["hum_hz"]]
     assert 8 < len(drawn) < 24 and 50 <= min(drawn) < 60 and 80 < max(drawn) <= 90.5
     for (_, before), (row, after) in zip(plain, hummed, strict=True):
@@ -170,19 +170,21 @@ def test_an_effect_has_flags_draws_columns_and_splits(small, tmp_path, capsys):
         np.testing.assert_allclose(after - before, expected, atol=1e-5)
         assert row["snr_db"] or not row["hum_hz"]  # An example that is left clean gets none.
     for split in "dev", "test":
-        rows = written(split, f"--split={split}", "--audio_aug_hum_probability=1")
+        rows = written(split, f"--split={split}", "--audio_aug_my_hum_probability=1")
         assert {bool(row["hum_hz"]) for row, _ in rows} == {split == "test"}
-    assert "--audio_aug_{min,max}_hum_hz" in run_here(capsys, "mix", TESTING, "--help").check().out
+    assert (
+        "--audio_aug_{min,max}_my_hum_hz" in run_here(capsys, "mix", TESTING, "--help").check().out
+    )
 
 
 def test_a_program_gives_an_effect_its_settings(small):
     plugins.load([ROOT / "tests/fixtures/plugin.py"])
-    mix = se_tf.MixSettings(plugin_settings={"hum_probability": 1, "hum_amplitude": 0.5})
+    mix = se_tf.MixSettings(plugin_settings={"my_hum_probability": 1, "my_hum_amplitude": 0.5})
     data = se_tf.MixedBatches(small / "train.csv", mix=mix, stratify_by="none", crop_seconds=0.1)
     batch = next(iter(data.epoch(0)))
     assert np.abs(batch["noisy"] - batch["clean"]).max(axis=1) == pytest.approx([0.5] * 8, abs=0.01)
     with pytest.raises(se_tf.InputError, match=r"hum_hz=\(5, 60\): .* within 20..400"):
-        se_tf.MixSettings(plugin_settings={"hum_hz": (5, 60)})
+        se_tf.MixSettings(plugin_settings={"my_hum_hz": (5, 60)})
 
 
 @pytest.mark.parametrize("probability", [0, 1])
@@ -192,7 +194,9 @@ def test_a_run_needs_the_plugin_only_if_its_effect_was_on(
     run = f"--checkpoint_dir={tmp_path}"
     flags = [f"--flagfile={small}/data.flags", *helpers.QUICK, run, "--max_steps=1"]
     flags += ["--dev_files=", "--limit_test=1", "--metrics=si_sdr"]
-    run_here(capsys, "train", *flags, TESTING, f"--audio_aug_hum_probability={probability}").check()
+    run_here(
+        capsys, "train", *flags, TESTING, f"--audio_aug_my_hum_probability={probability}"
+    ).check()
     forget_plugins()
     for command in ["train", *flags], ["evaluate", run, "--metrics=si_sdr"]:
         result = run_here(capsys, *command)

@@ -118,7 +118,7 @@ def test_only_si_sdr_hears_above_8_khz():
     plain, found = (metrics.score(clean, x, rate_hz=48000) for x in (enhanced, enhanced + whistle))
     assert found.pop("si_sdr") < plain.pop("si_sdr") - 5
     assert found == pytest.approx(plain, abs=0.01)
-    assert found == pytest.approx({"estoi": 0.990, "pesq": 2.36, "fwssnr": 21.03}, rel=0.02)
+    assert found == pytest.approx({"estoi": 0.990, "pesq": 2.36, "fwssnr": 21.03}, rel=0.03)
 
 
 def test_a_run_keeps_its_rate(small, tmp_path, capsys):

@@ -1,111 +1,83 @@
-"""Scores and times the shipped model beside RNNoise and noisereduce.
+"""Scores denoisers side by side, on a folder that se-tf mix wrote.
 
-python -m benchmarks.denoiser.compare quality MIXES    # a folder that se-tf mix wrote
-python -m benchmarks.denoiser.compare speed
+python -m benchmarks.denoiser.compare MIXES --peers RNNoise DeepFilterNet3
 """
 
-import argparse
-import os
 import statistics
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-import se_tf
 from benchmarks.denoiser import peers
 from se_tf import audio
+from se_tf.cli import command
 from se_tf.corpus import listing
-from se_tf.scoring import metrics, utterances
-from se_tf.scoring.metrics.si_sdr import si_sdr_db
+from se_tf.scoring import metrics
 
-PAIR = Path(__file__).parents[2] / "data/pair.wav"
-ROUNDS = 7
-
-
-def at_level(samples: np.ndarray, dbfs: float) -> np.ndarray:
-    return samples * np.float32(10 ** (dbfs / 20) / np.sqrt(np.mean(samples**2)))
+HIGH_BAND_HZ = (8000, 20000)
+PAUSE_DB = 45  # A frame this far under the loudest of the clean speech is a pause.
 
 
-def as_recorded(path: Path, rate_hz: int) -> np.ndarray:
-    return audio.resample(audio.resample(audio.read_mono(path), 16000, rate_hz), rate_hz, 16000)
+def frame_energies(x: np.ndarray, rate_hz: int) -> np.ndarray:
+    size = rate_hz // 50
+    return np.square(x[: len(x) // size * size]).reshape(-1, size).sum(axis=1)
 
 
-def quality(enhancer: se_tf.Enhancer, mixes: Path, rate_hz: int) -> None:
-    clean, noisy = (
-        [as_recorded(path, rate_hz) for path in listing.list_folder(mixes / side)]
-        for side in ("clean", "noisy")
+def high_band_scores(
+    clean: np.ndarray, noisy: np.ndarray, output: np.ndarray, rate_hz: int
+) -> dict[str, float]:
+    hz = np.fft.rfftfreq(len(clean), 1 / rate_hz)
+    is_high = (hz >= HIGH_BAND_HZ[0]) & (hz < HIGH_BAND_HZ[1])
+    wanted, before, after, error = (
+        frame_energies(np.fft.irfft(np.fft.rfft(x) * is_high, len(x)), rate_hz) + 1e-20
+        for x in (clean, noisy, output, output - clean)
     )
-    rnnoise = peers.RNNoise()
-
-    def ours(samples: np.ndarray) -> np.ndarray:
-        output = enhancer.enhance(audio.resample(samples, 16000, rate_hz), rate_hz)
-        return audio.resample(output, rate_hz, 16000)
-
-    systems: dict[str, tuple[Callable[[np.ndarray], np.ndarray], list[np.ndarray]]] = {
-        "noisy": (lambda x: x, noisy),
-        "noisereduce": (peers.noisereduce, noisy),
-        "RNNoise": (rnnoise, noisy),
-        "se_tf": (ours, noisy),
-        "se_tf, clean input": (ours, clean),
+    whole = frame_energies(clean, rate_hz)
+    is_pause = whole <= max(whole.max() * 10 ** (-PAUSE_DB / 10), whole.min())
+    return {
+        "8-20 kHz: signal over error, dB": 10 * np.log10(wanted.sum() / error.sum()),
+        "8-20 kHz: pauses, dB": 10 * np.log10(after[is_pause].sum() / before[is_pause].sum()),
     }
-    titles = " | ".join(metric.title for metric in metrics.DEFAULT)
-    print(f"| {len(clean)} files | {titles} |\n{'|---' * 5}|")
-    for name, (enhance, inputs) in systems.items():
-        # Without a noisy side, each signal is scored once.
-        found = (
-            utterances.Utterance({}, c, "", enhance(x)) for c, x in zip(clean, inputs, strict=True)
-        )
-        rows = utterances.score_all(found, len(clean), name)
-        means = [
-            statistics.fmean(row[f"enhanced_{m.name}"] for row in rows) for m in metrics.DEFAULT
-        ]
-        print("| {} | {:.3f} | {:.2f} | {:.2f} | {:.2f} |".format(name, *means), flush=True)
-    for dbfs in -20, -50:
-        outputs = (ours(at_level(x, dbfs)) for x in noisy)
-        si_sdr = statistics.fmean(map(si_sdr_db, clean, outputs))
-        print(f"SI-SDR with the input at {dbfs} dBFS: {si_sdr:.2f} dB")
 
 
-def speed(enhancer: se_tf.Enhancer) -> None:
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    noisy, rnnoise = np.tile(audio.read_mono(PAIR), 3)[:160000], peers.RNNoise()
-    at_48k, stream = audio.resample(noisy, 16000, peers.RNNOISE_HZ), enhancer.stream()
-    with tempfile.TemporaryDirectory() as folder:
-        audio.write(source := Path(folder, "noisy.wav"), at_48k, 48000, "PCM_16")
-        flags = [f"--input={source}", f"--output={folder}/clean.wav"]
-        jobs: dict[str, Callable[[], object]] = {
-            "RNNoise, frame by frame at 48 kHz": lambda: rnnoise.at_its_own_rate(at_48k),
-            "se_tf, whole at 16 kHz": lambda: enhancer.enhance(noisy),
-            "se_tf, whole at 48 kHz": lambda: enhancer.enhance(at_48k, 48000),
-            "se_tf, hop by hop at 16 kHz": lambda: list(
-                map(stream.process, noisy.reshape(-1, 256))
-            ),
-            "the command, from start to exit": lambda: subprocess.run(
-                [sys.executable, "-m", "se_tf.enhance", *flags], check=True, capture_output=True
-            ),
-        }
-        seconds: dict[str, list[float]] = {name: [] for name in jobs}
-        for name, job in list(jobs.items()) * ROUNDS:
-            started = time.perf_counter()
-            job()
-            seconds[name].append(time.perf_counter() - started)
-    medians = {name: statistics.median(own) for name, own in seconds.items()}
-    print("| 10 s of audio | seconds | against RNNoise |\n|---|---|---|")
-    for name, own in medians.items():
-        print(f"| {name} | {own:.3f} | {own / next(iter(medians.values())):.2f} |")
+def scores(
+    clean: np.ndarray, noisy: np.ndarray, output: np.ndarray, rate_hz: int
+) -> dict[str, float]:
+    found = metrics.score(clean, output, rate_hz=rate_hz)
+    titled = {metric.title: found[metric.name] for metric in metrics.DEFAULT}
+    has_high_band = rate_hz >= 2 * HIGH_BAND_HZ[1]
+    return titled | (high_band_scores(clean, noisy, output, rate_hz) if has_high_band else {})
+
+
+def main() -> None:
+    parser = command.ScriptParser(__doc__)
+    parser.add_argument("mixes", type=Path)
+    parser.add_argument(
+        "--recorded_at_hz", type=int, help="resamples the input, and the output back"
+    )
+    parser.add_argument("--clean_input", action="store_true", help="enhances the clean side")
+    peers.add_arguments(parser)
+    given = parser.parse_args()
+    paths = [listing.list_folder(given.mixes / side) for side in ("clean", "noisy")]
+    rate_hz = audio.read_channels(paths[0][0])[1]
+    recorded_hz = given.recorded_at_hz or rate_hz
+    clean, noisy = (
+        [audio.resample(audio.read_mono(p, rate_hz), rate_hz, recorded_hz) for p in side]
+        for side in paths
+    )
+    systems: dict[str, peers.Denoiser] = {"noisy": lambda x, _: x} | peers.chosen(given)
+    for name, enhance in systems.items():
+        rows = []
+        for wanted, heard in zip(clean, clean if given.clean_input else noisy, strict=True):
+            signals = (wanted, heard, enhance(heard, recorded_hz))
+            wanted, heard, output = (audio.resample(x, recorded_hz, rate_hz) for x in signals)
+            rows.append(scores(wanted, heard, output, rate_hz))
+        if name == "noisy":
+            print(f"| {len(rows)} files | {' | '.join(rows[0])} |\n{'|---' * (len(rows[0]) + 1)}|")
+        means = {title: statistics.fmean(row[title] for row in rows) for title in rows[0]}
+        cells = (f"{mean:.{3 if title == 'ESTOI' else 2}f}" for title, mean in means.items())
+        print("|", name, "|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["quality", "speed"])
-    parser.add_argument("mixes", type=Path, nargs="?")
-    parser.add_argument("--checkpoint_dir", help="a model in place of the shipped one")
-    parser.add_argument("--rate_hz", type=int, default=16000, help="as if recorded at this rate")
-    given = parser.parse_args()
-    model = se_tf.Enhancer.load(given.checkpoint_dir)
-    quality(model, given.mixes, given.rate_hz) if given.what == "quality" else speed(model)
+    command.guarded(main)

@@ -103,7 +103,7 @@ class Config:
         self._default("checkpoint_dir", trained or folders.default())
         own = self["checkpoint_dir"]
         self._default("summary_dir", own / "summaries")
-        self._default("report_dir", None if own == checkpoints.SHIPPED else own / "report")
+        self._default("report_dir", None if _is_shipped(own) else own / "report")
         self.values["checkpoint_dir"] = trained or own
         if self["load_checkpoint_dir"] == self["checkpoint_dir"]:  # DeepSpeech's way to resume.
             self.values["load_checkpoint_dir"] = None
@@ -228,7 +228,7 @@ class Config:
         """The rate of the mixes: the flag's, or else that of the model that is read or tuned."""
         asked = self["model_rate_hz"] if "model_rate_hz" in self.given else None
         if self._is_trained:
-            own = folders.rate_hz(checkpoints.CheckpointFolder(self["checkpoint_dir"]))
+            own = folders.rate_hz(checkpoints.CheckpointFolder(self["checkpoint_dir"]), asked)
             if asked and asked != own:
                 log.warning(
                     "The model works at %d Hz. As --model_rate_hz asks, audio is mixed and scored "
@@ -297,6 +297,8 @@ class Config:
         """The model to train, with its own optimiser defaults. Fine-tuning takes the source's."""
         if source := self._source():
             spec = source.read_spec()
+            if source.path != self["checkpoint_dir"]:  # A run keeps the rate that it began at.
+                spec = spec.at(self.rate_hz)
             found = {"model": spec.name, "model_size": spec.size, "model_rate_hz": spec.rate_hz}
             for name, asked in self._given(found).items():
                 if asked != found[name]:
@@ -312,7 +314,7 @@ class Config:
         for name in options:
             self.values[name] = spec.settings[name] if name in recipe.default_options else None
         defaults = {**recipe.optimizer, **recipe.optimizer_by_size.get(spec.size, {})}
-        if source and self["load_checkpoint_dir"] == checkpoints.SHIPPED:
+        if source and _is_shipped(self["load_checkpoint_dir"]):
             defaults["learning_rate"] = FINE_TUNING_RATE
         for name, value in defaults.items():
             self._default(name, value)
@@ -352,10 +354,14 @@ class Config:
         return "\n".join(sections)
 
 
+def _is_shipped(value: Any) -> bool:
+    return value in checkpoints.SHIPPED_FOLDERS.values()
+
+
 def _line(name: str, value: Any) -> str:
     if isinstance(value, bool):
         return f"--{name}" if value else f"--no{name}"
-    text = checkpoints.SHIPPED_NAME if value == checkpoints.SHIPPED else str(value)
+    text = checkpoints.CheckpointFolder(value).name if _is_shipped(value) else str(value)
     is_plain = not any(mark in text for mark in ("\\", " --", " #", "$")) and text == text.strip()
     return f"--{name}={text if is_plain else shlex.quote(text)}"
 

@@ -269,6 +269,7 @@ def _optimiser() -> Iterator[Flag]:
         OptimizerSettings.reduce_lr_on_plateau,
         "Lower the rate on a plateau.",
     )
+    yield _text("train_layers", "Train only the layers whose names start with this. Default: all.")
 
 
 def _run() -> Iterator[Flag]:
@@ -395,6 +396,9 @@ def _enhancing() -> Iterator[Flag]:
         "attenuation_limit_db",
         Cap(0, "Leave the noise in, this many dB down. Default: no limit.", 0),
         is_optional=True,
+    )
+    yield _switch(
+        "keep_high_band", True, "Keep what lies above the model's band, or else remove it."
     )
     yield _choice(
         "pcm_format", "s16le", ("s16le", "s32le", "f32le"), "The format of raw samples, in and out."

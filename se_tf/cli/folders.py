@@ -14,8 +14,7 @@ def default() -> Path:
 
 
 def of_model(text: str) -> Path:
-    is_shipped = text.lower() == checkpoints.SHIPPED_NAME
-    return checkpoints.SHIPPED if is_shipped else listing.absolute(text)
+    return checkpoints.SHIPPED_FOLDERS.get(text.lower().replace("_", "-")) or listing.absolute(text)
 
 
 def trained(given: Given, prefers_shipped: bool = False) -> Path:
@@ -33,10 +32,10 @@ def trained(given: Given, prefers_shipped: bool = False) -> Path:
     return next(with_model, named[-1])
 
 
-def rate_hz(folder: checkpoints.CheckpointFolder) -> int:
-    """The rate of a run's or an export's model. This refuses a folder that cannot be loaded."""
+def rate_hz(folder: checkpoints.CheckpointFolder, asked_hz: int | None = None) -> int:
+    """The asked rate if the model can run at it, or else its own. It refuses a damaged folder."""
     if folder.spec_path.exists() or not folder.runs_on_onnx():
-        return folder.read_spec().rate_hz
+        return folder.read_spec().at(asked_hz or 0).rate_hz
     from se_tf.inference.onnx_network import OnnxNetwork
 
     return OnnxNetwork(folder.onnx_path).rate_hz

@@ -6,13 +6,21 @@ from typing import Any
 
 import tensorflow as tf
 
+from se_tf.inference import cpu_recurrence
 from se_tf.models import kernels
 from se_tf.util import runtime
 
 _MIN_PRODUCT_CHANNELS = 32
 
 
-class InsideXla(kernels.Kernels):
+class _OnCpu(kernels.Kernels):
+    def recur_from_silence(self, layer: Any, x: tf.Tensor, silence: tf.Tensor) -> tf.Tensor:
+        if x.dtype != tf.float32 or layer.compute_dtype != "float32":
+            return super().recur_from_silence(layer, x, silence)
+        return cpu_recurrence.run_from_silence(layer, x)
+
+
+class InsideXla(_OnCpu):
     """For a step that XLA compiles as a whole.
 
     XLA's FFT on a CPU waits for helpers in the thread pool that it runs on. When as many FFTs run
@@ -20,16 +28,13 @@ class InsideXla(kernels.Kernels):
     """
 
     has_fft = False
-    has_own_recurrence = True
 
 
-class AroundOneDnn(kernels.Kernels):
+class AroundOneDnn(_OnCpu):
     """Leaves convolutions to oneDNN, and has XLA fuse the arithmetic between them.
 
     XLA's own kernel gradients take 8 times as long as oneDNN's, so the U-Net is not compiled whole.
     """
-
-    has_own_recurrence = True
 
     def convolve(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         if kernel.shape[0] == 1:

@@ -1,39 +1,41 @@
 """A trained model as a function from noisy samples to enhanced ones."""
 
+import functools
+import numbers
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from se_tf.inference.network import Network
 from se_tf.inference.stream import Stream
-from se_tf.models import checkpoints
-from se_tf.util.rates import DEFAULT_RATE_HZ
+from se_tf.models import ModelSpec, checkpoints
+from se_tf.util.rates import DEFAULT_RATE_HZ, FULL_BAND_RATE_HZ
 
 
 class Enhancer:
-    def __init__(self, network: Network) -> None:
-        self._network = network
+    def __init__(self, network: Network, full_band: Callable[[], Network] | None = None) -> None:
+        """`full_band` loads the same model at 48 kHz, for audio above the rate of `network`."""
+        self._network, self._full_band = network, full_band and functools.cache(full_band)
 
     @property
     def model_rate_hz(self) -> int:
-        """The model's own rate. Audio at another is resampled to it and back."""
+        """The rate at which the model is trained and exported, unless another is asked for."""
         return self._network.rate_hz
 
     @classmethod
     def load(cls, checkpoint_dir: str | os.PathLike[str] | None = None) -> "Enhancer":
-        """Loads the shipped model, or one that `se-tf train` or `se-tf export` wrote."""
-        is_shipped = checkpoint_dir is None or checkpoint_dir == checkpoints.SHIPPED_NAME
-        path = checkpoints.SHIPPED if is_shipped else Path(checkpoint_dir or "").expanduser()
-        folder = checkpoints.CheckpointFolder(path)
-        if folder.runs_on_onnx():
-            from se_tf.inference.onnx_network import OnnxNetwork
+        """Loads `shipped`, `shipped-offline`, or what `se-tf train` or `se-tf export` wrote."""
+        name = checkpoints.SHIPPED_NAME if checkpoint_dir is None else checkpoint_dir
+        path = checkpoints.SHIPPED_FOLDERS.get(name) if isinstance(name, str) else None
+        folder = checkpoints.CheckpointFolder(path or Path(name).expanduser())
+        if not folder.runs_on_onnx():
+            return on_keras(folder, folder.read_spec(), folder.read_weights()[0])
+        from se_tf.inference.onnx_network import OnnxNetwork
 
-            return cls(OnnxNetwork(folder.onnx_path))
-        spec, (weights, _) = folder.read_spec(), folder.read_weights()
-        from se_tf.inference import keras_network
-
-        return cls(keras_network.KerasNetwork(keras_network.restore(folder, spec, weights)))
+        full_band = functools.partial(OnnxNetwork, folder.path / checkpoints.FULL_BAND_ONNX_NAME)
+        return cls(OnnxNetwork(folder.onnx_path), full_band if folder.is_shipped else None)
 
     def enhance(
         self,
@@ -41,13 +43,37 @@ class Enhancer:
         sample_rate_hz: int = DEFAULT_RATE_HZ,
         *,
         attenuation_limit_db: float | None = None,
+        keep_high_band: bool = True,
     ) -> np.ndarray:
         """Takes floats in -1..1 as [samples] or [samples, channels]; returns the same shape."""
-        stream = self.stream(sample_rate_hz, attenuation_limit_db=attenuation_limit_db)
+        stream = self.stream(
+            sample_rate_hz, attenuation_limit_db=attenuation_limit_db, keep_high_band=keep_high_band
+        )
         return np.concatenate([stream.process(samples), stream.flush()])
 
     def stream(
-        self, sample_rate_hz: int = DEFAULT_RATE_HZ, *, attenuation_limit_db: float | None = None
+        self,
+        sample_rate_hz: int = DEFAULT_RATE_HZ,
+        *,
+        attenuation_limit_db: float | None = None,
+        keep_high_band: bool = True,
     ) -> Stream:
         """For audio that arrives in chunks. Each stream has a state of its own."""
-        return Stream(self._network, sample_rate_hz, attenuation_limit_db)
+        network = self._network
+        is_wider = isinstance(sample_rate_hz, numbers.Real) and sample_rate_hz > network.rate_hz
+        if self._full_band and keep_high_band and is_wider:
+            network = self._full_band()
+        return Stream(network, sample_rate_hz, attenuation_limit_db, keep_high_band)
+
+
+def on_keras(
+    folder: checkpoints.CheckpointFolder, spec: ModelSpec, weights: checkpoints.Arrays
+) -> Enhancer:
+    from se_tf.inference import keras_network
+
+    def network(rate_hz: int) -> Network:
+        return keras_network.KerasNetwork(keras_network.restore(folder, spec.at(rate_hz), weights))
+
+    has_more = spec.rate_hz < FULL_BAND_RATE_HZ and spec.runs_at(FULL_BAND_RATE_HZ)
+    full_band = functools.partial(network, FULL_BAND_RATE_HZ) if has_more else None
+    return Enhancer(network(spec.rate_hz), full_band)

@@ -1,6 +1,7 @@
-"""Runs an exported causal model on ONNX Runtime, which starts in a fraction of a second."""
+"""Runs an exported model on ONNX Runtime, which starts in a fraction of a second."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -27,13 +28,20 @@ class OnnxNetwork:
             stored = self._session.get_modelmeta().custom_metadata_map
             about = versioned.checked(path, stored, checkpoints.FORMAT_VERSION)
             self.rate_hz = checkpoints.stored_rate(about["sample_rate_hz"])
-            self.hop_samples = int(about["hop_samples"])
-            self.delay_samples = int(about["delay_samples"])
-        self.piece_samples = _PIECE_HOPS * self.hop_samples
+            if len(self._session.get_inputs()) == 1:  # It looks ahead, and has no state.
+                self.hop_samples = self.delay_samples = 0
+                self.piece_samples = int(about["piece_samples"])
+            else:
+                self.hop_samples = int(about["hop_samples"])
+                self.delay_samples = int(about["delay_samples"])
+                self.piece_samples = _PIECE_HOPS * self.hop_samples
 
-    def initial_state(self) -> np.ndarray:
-        return np.zeros(self._session.get_inputs()[1].shape, np.float32)
+    def initial_state(self) -> np.ndarray | None:
+        inputs = self._session.get_inputs()
+        return np.zeros(inputs[1].shape, np.float32) if self.hop_samples else None
 
-    def run(self, samples: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def run(self, samples: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
+        if not self.hop_samples:
+            return self._session.run(None, {INPUTS[0]: samples[None]})[0][0], None
         output, state = self._session.run(OUTPUTS, {INPUTS[0]: samples[None], INPUTS[1]: state})
         return output[0], state

@@ -5,6 +5,7 @@ import numpy as np
 from se_tf import audio
 from se_tf.audio import resampling
 from se_tf.inference import channels
+from se_tf.inference.high_band import HighBandResampler
 from se_tf.inference.network import Network
 from se_tf.util.errors import InputError
 from se_tf.util.setting import Cap, Setting
@@ -32,12 +33,17 @@ class Stream:
     """What `process` and then `flush` return, joined, is what `Enhancer.enhance` gives."""
 
     def __init__(
-        self, network: Network, sample_rate_hz: int, attenuation_limit_db: float | None
+        self,
+        network: Network,
+        sample_rate_hz: int,
+        attenuation_limit_db: float | None,
+        keep_high_band: bool,
     ) -> None:
         _RATE.check("sample_rate_hz", sample_rate_hz)
         if attenuation_limit_db is not None:
             _LIMIT.check("attenuation_limit_db", attenuation_limit_db)
         self._network, self._rate_hz = network, sample_rate_hz
+        self._keeps_high_band = keep_high_band and sample_rate_hz > network.rate_hz
         limit_db = np.inf if attenuation_limit_db is None else attenuation_limit_db
         self._dry_share = float(10 ** (-limit_db / 20))
         self._owed: np.ndarray | None = None  # The input whose output has not been returned yet.
@@ -65,16 +71,21 @@ class Stream:
     def _begin(self, count: int) -> None:
         kind = channels.CausalChannel if self._network.hop_samples else channels.PiecewiseChannel
         self._channels = [kind(self._network) for _ in range(count)]
-        if self._rate_hz != self._network.rate_hz:
-            self._down = resampling.start(self._rate_hz, self._network.rate_hz, count)
-            self._up = resampling.start(self._network.rate_hz, self._rate_hz, count)
+        if self._rate_hz != (model_hz := self._network.rate_hz):
+            self._down = resampling.start(self._rate_hz, model_hz, count)
+            if self._keeps_high_band:
+                self._up_with_high_band = HighBandResampler(model_hz, self._rate_hz, count)
+            else:
+                self._up = resampling.start(model_hz, self._rate_hz, count)
 
     def _advance(self, chunk: np.ndarray, owed: np.ndarray, last: bool) -> np.ndarray:
-        x = chunk.reshape(len(chunk), len(self._channels))
+        low, whole = (x.reshape(len(x), len(self._channels)) for x in (chunk, owed))
         if self._rate_hz != self._network.rate_hz:
-            x = self._down.resample_chunk(x, last)
-        x = np.stack([own.push(x[:, n], last) for n, own in enumerate(self._channels)], axis=1)
-        if self._rate_hz != self._network.rate_hz:
+            low = self._down.resample_chunk(low, last)
+        x = np.stack([own.push(low[:, n], last) for n, own in enumerate(self._channels)], axis=1)
+        if self._keeps_high_band:
+            x = self._up_with_high_band.push(low, x, whole, last)
+        elif self._rate_hz != self._network.rate_hz:
             x = self._up.resample_chunk(x, last)
         if last and len(x) < len(owed):  # Resampling rounds the length.
             x = np.pad(x, ((0, len(owed) - len(x)), (0, 0)))

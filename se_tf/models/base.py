@@ -65,7 +65,7 @@ class Model(keras.layers.Layer):
     def named_weights(self) -> dict[str, keras.Variable]:
         """Stored models use these names. Those that Keras makes up differ from build to build."""
         if not self._names_its_layers:
-            return {f"{number}/{weight.name}": weight for number, weight in enumerate(self.weights)}
+            return {str(number): weight for number, weight in enumerate(self.weights)}
         named = {weight.path: weight for weight in self.weights}
         if len(named) != len(self.weights):
             raise ValueError("Two layers of this model have the same name.")

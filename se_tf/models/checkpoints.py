@@ -23,8 +23,11 @@ FORMAT_VERSION = 2  # Of model.json and of exports.
 _ARCHIVE_VERSION = 1
 FLAGS_NAME = "flags.txt"
 ONNX_NAME = "model.onnx"
-SHIPPED_NAME = "shipped"  # In place of a path, this word names the model in the package.
+FULL_BAND_ONNX_NAME = "full_band.onnx"  # A shipped model at 48 kHz.
+SHIPPED_NAME = "shipped"
 SHIPPED = Path(__file__).resolve().parent.with_name("shipped")
+# In place of a path, these words name the models in the package.
+SHIPPED_FOLDERS = {SHIPPED_NAME: SHIPPED, "shipped-offline": SHIPPED / "offline"}
 AVERAGE = "average/"  # Names the averaged weights in a training state.
 _HEADER = "header.json"  # Names the JSON inside an archive, as UTF-8 bytes.
 
@@ -49,8 +52,8 @@ class CheckpointFolder:
         self.spec_path = path / "model.json"
         self.weights_path = path / "weights.npz"
         self.onnx_path = path / ONNX_NAME
-        self.is_shipped = path == SHIPPED
-        self.name = SHIPPED_NAME if self.is_shipped else str(path)
+        self.is_shipped = path in SHIPPED_FOLDERS.values()
+        self.name = next((n for n, own in SHIPPED_FOLDERS.items() if own == path), str(path))
 
     def runs_on_onnx(self) -> bool:
         """A run's own weights win over an export beside them, which may be older."""
@@ -61,8 +64,8 @@ class CheckpointFolder:
         """Keeps other runs from writing here. The system frees the lock of a killed process."""
         if self.is_shipped:
             raise InputError(
-                f"--checkpoint_dir={SHIPPED_NAME} cannot be trained in. Name a new folder, with "
-                f"--load_checkpoint_dir={SHIPPED_NAME}."
+                f"--checkpoint_dir={self.name} cannot be trained in. Name a new folder, with "
+                f"--load_checkpoint_dir={self.name}."
             )
         if self.path.is_file():
             raise InputError(f"{self.path}: this is a file. --checkpoint_dir needs a folder.")

@@ -16,7 +16,10 @@ class Kernels:
     """Plain `keras.ops`. A subclass computes the same values in a way that suits some device."""
 
     has_fft = True  # Without one, transforms multiply by the DFT matrix.
-    has_own_recurrence = False  # Whether GRUs train with `light.recurrence`, which suits a CPU.
+
+    @property
+    def transforms_by_products(self) -> bool:
+        return not self.has_fft
 
     def convolve(self, x: Tensor, kernel: Tensor) -> Tensor:
         """Of [batch, bin, frame, channel], with stride 1 and zero padding that keeps the size."""
@@ -36,6 +39,10 @@ class Kernels:
         """The outputs for [frame, row, channel], and the last memory."""
         output, memory = layer(ops.transpose(x, (1, 0, 2)), initial_state=[memory])
         return ops.transpose(output, (1, 0, 2)), memory
+
+    def recur_from_silence(self, layer: keras.layers.GRU, x: Tensor, silence: Tensor) -> Tensor:
+        """The outputs alone, from a memory of zeros, as training needs them."""
+        return self.recur(layer, x, silence)[0]
 
     def fading_sums(self, x: Tensor, before: Tensor, span_frames: int) -> Tensor:
         """Sums [batch, frame, values] up to each frame. A term falls by 1/e in `span_frames`."""

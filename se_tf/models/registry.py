@@ -28,9 +28,12 @@ class Recipe:
     optimizer: Arguments = dataclasses.field(default_factory=dict)  # Of OptimizerSettings.
     optimizer_by_size: Mapping[str, Arguments] = dataclasses.field(default_factory=dict)
     is_causal: bool = False
+    exports_to_onnx: bool = False  # A causal model does in any case.
     xla_on: Sequence[str] = ()  # "cpu", "gpu": where it is faster.
     # By size, the samples that a CPU computes at once: more is slower and takes more memory.
     cpu_part_samples: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    # Sizes of which a CPU computes two halves of a batch at once, as their loops use one core.
+    cpu_halves: Sequence[str] = ()
 
     @property
     def default_options(self) -> dict[str, Any]:
@@ -45,6 +48,15 @@ class ModelSpec:
     size: str
     settings: dict[str, Any]
     rate_hz: int = DEFAULT_RATE_HZ
+
+    def runs_at(self, rate_hz: int) -> bool:
+        """Whether its weights serve at this rate. Those with an upper band's do from 16 kHz up."""
+        has_upper_band = bool(self.settings.get("upper_units"))
+        return rate_hz == self.rate_hz or (has_upper_band and rate_hz >= DEFAULT_RATE_HZ)
+
+    def at(self, rate_hz: int) -> "ModelSpec":
+        """The same model at another rate, if it can run at that."""
+        return dataclasses.replace(self, rate_hz=rate_hz) if self.runs_at(rate_hz) else self
 
     def updated(self, options: Arguments) -> "ModelSpec":
         """Takes those of `options` that this model has."""

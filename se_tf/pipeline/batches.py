@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +13,8 @@ import tensorflow as tf
 from se_tf.corpus.settings import SPLITS
 from se_tf.corpus.splits import Split
 from se_tf.pipeline.draws import Draws
-from se_tf.pipeline.mixing import mixer, records
+from se_tf.pipeline.mixing import applying, mixer, records
+from se_tf.pipeline.mixing.effects.base import Resampling
 from se_tf.pipeline.mixing.plan import MixPlan, MixPlanner, key_of
 from se_tf.pipeline.mixing.settings import FOR_TRAINING, UNTOUCHED, MixSettings
 from se_tf.pipeline.sampling import sampler, strata
@@ -51,6 +53,8 @@ class Batches:
         use = "dev" if self._is_fixed and split.name == "train" else split.name
         self._mix, self._planner = mix, MixPlanner(split, use, mix, crop_samples)
         longest = crop_samples or split.speech.lengths.max()
+        if any(map(self._planner.resampling, ("speech", "noise"))):
+            longest = math.inf
         self._windows = {
             role: Windows(recordings, role in _LOOPED and recordings.lengths.min() < longest)
             for role, recordings in split.roles()
@@ -185,19 +189,40 @@ class Batches:
     def _width(self, lengths: tf.Tensor) -> int | tf.Tensor:
         return self.crop_samples or tf.reduce_max(lengths)
 
+    def _read(self, role: str, files: tf.Tensor, plan: MixPlan, width: int | tf.Tensor) -> Rows:
+        """The windows of a plan, at their speeds."""
+        signal = {"talkers": "talker", "noisy": "speech"}.get(role, role)
+        if not (effect := self._planner.resampling(signal)):
+            return self._windows[role].read(files, plan["offset"], plan["length"], width)
+        drawn, rows = plan[key_of(effect)], []
+        parts = (plan["length"], drawn["chosen"], drawn["speed"])
+        for piece, length, is_chosen, speed in zip(
+            self._windows[role].pieces(files, plan["offset"], plan["span"]),
+            *(tf.unstack(tf.reshape(part, [-1])) for part in parts),
+            strict=True,
+        ):
+            row = tf.cond(
+                is_chosen & (length > 0),
+                functools.partial(effect.resample, piece, speed, length, width),
+                functools.partial(tf.pad, piece, [[0, width - length]]),
+            )
+            rows.append(tf.ensure_shape(row, [self.crop_samples or None]))
+        return rows
+
     def _read_speech(self, rows: tf.Tensor, drawn: MixPlan) -> Batch:
-        window = (rows, drawn["offset"], drawn["length"], self._width(drawn["length"]))
-        speech = {**drawn, "row": rows, "audio": self._windows["speech"].read(*window)}
+        def edited(role: str) -> Rows:
+            windows = self._read(role, rows, drawn, self._width(drawn["length"]))
+            return self._with_effects("speech", windows, drawn, edits=True)
+
+        speech = {**drawn, "row": rows, "audio": edited("speech")}
         if self.split.noisy:
-            noisy = self._windows["noisy"].read(*window)
             degraded = tf.unstack(drawn["degraded"])
-            speech["noisy"] = list(map(tf.where, degraded, noisy, speech["audio"]))
+            speech["noisy"] = list(map(tf.where, degraded, edited("noisy"), speech["audio"]))
         return speech
 
     def _read_source(self, kind: str, drawn: MixPlan, speech_lengths: tf.Tensor) -> mixer.Source:
-        audio = self._windows["noise" if kind == "noise" else "talkers"].read(
-            drawn["file"], drawn["offset"], drawn["length"], self._width(speech_lengths)
-        )
+        role = "noise" if kind == "noise" else "talkers"
+        audio = self._read(role, drawn["file"], drawn, self._width(speech_lengths))
         # A tuple, as tf.data would stack a list.
         return mixer.Source(tuple(self._with_effects(kind, audio, drawn)), drawn["level_db"])
 
@@ -213,9 +238,16 @@ class Batches:
         batch |= {**labels, "row": drawn["row"], "length": length, "seed": drawn["seed"]}
         return {key: batch[key] for key in keys or batch}
 
-    def _with_effects(self, signal: str, rows: Rows, plan: MixPlan) -> Rows:
+    def _with_effects(self, signal: str, rows: Rows, plan: MixPlan, edits: bool = False) -> Rows:
         """Returns `rows` itself if no effect is on for this signal."""
-        if not (effects := [e for e in self._planner.effects if signal in e.signals]):
+        effects = [
+            effect
+            for effect in self._planner.effects
+            if signal in effect.signals
+            and not isinstance(effect, Resampling)
+            and edits == (effect.edits_speech and signal == "speech")
+        ]
+        if not effects:
             return rows
         axes, audio = len(plan["length"].shape), tf.stack(rows)
 
@@ -225,11 +257,7 @@ class Batches:
         lengths = by_row(plan["length"])
         for effect in effects:
             drawn = tf.nest.map_structure(by_row, plan[key_of(effect)])
-            # Padding, and the rows that were not chosen, stay as they are.
-            extent = lengths * tf.cast(drawn["chosen"], tf.int64)
-            is_changed = tf.sequence_mask(extent, tf.shape(audio)[1])
-            changed = tf.ensure_shape(effect.apply(audio, lengths, drawn), audio.shape)
-            audio = tf.ensure_shape(tf.where(is_changed, changed, audio), audio.shape)
+            audio = applying.applied(effect, audio, lengths, drawn)
         return tf.unstack(audio)
 
     def _as_heard(self, drawn: Batch, power: tf.Tensor, peak_power: tf.Tensor) -> mixer.Speech:

@@ -44,6 +44,14 @@ class Windows:
         self, files: tf.Tensor, offsets: tf.Tensor, lengths: tf.Tensor, width: int | tf.Tensor
     ) -> Rows:
         """Returns a row of `width` for each of `files`, flattened, with zeros after its length."""
+        paddings = tf.unstack((width - tf.reshape(lengths, [-1, 1, 1])) * [0, 1])
+        rows = list(map(tf.pad, self.pieces(files, offsets, lengths), paddings))
+        for row in rows:
+            row.set_shape([width if isinstance(width, int) else None])
+        return rows
+
+    def pieces(self, files: tf.Tensor, offsets: tf.Tensor, lengths: tf.Tensor) -> Rows:
+        """The same windows, each at its own length."""
         files, offsets, lengths = (tf.reshape(x, [-1, 1]) for x in (files, offsets, lengths))
         if self._decoder:
             arrays = [self._decoder.decode(file) for file in tf.unstack(files[:, 0])]
@@ -61,11 +69,7 @@ class Windows:
             pieces = _slices(list(map(tf.tile, pieces, repeats)), skips, lengths)
         else:
             pieces = _slices(arrays, starts + offsets, lengths)
-        paddings = tf.unstack((width - lengths[:, None]) * [0, 1])
-        rows = list(map(tf.pad, pieces, paddings))
-        for row in rows:
-            row.set_shape([width if isinstance(width, int) else None])
-        return rows
+        return pieces
 
 
 def _slices(arrays: list[tf.Tensor], starts: tf.Tensor, lengths: tf.Tensor) -> list[tf.Tensor]:

@@ -67,9 +67,9 @@ class Start:
         changes = [change for change in changes if "file(s)" in change] or changes
         state.refuse_changes(job.settings.run.checkpoint_dir, changes)
         was, now = saved["adjustable"], current["adjustable"]
-        if (optimizer := was.get("--optimizer", "adam")) != now["--optimizer"]:  # Moments differ.
-            change = f"--optimizer was {optimizer} and is now {now['--optimizer']}"
-            state.refuse_changes(job.settings.run.checkpoint_dir, [change])
+        for name, usual in ("--optimizer", "adam"), ("--train_layers", None):  # Moments differ.
+            changes = state.differences({name: was.get(name, usual)}, {name: now[name]})
+            state.refuse_changes(job.settings.run.checkpoint_dir, changes)
         for change in state.differences(was, {name: now.get(name) for name in was}):
             log.warning("Resuming with a change: %s.", change)
 

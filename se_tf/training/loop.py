@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import datetime
+import decimal
 import logging
 import math
 import time
@@ -252,7 +253,7 @@ class Trainer:
             if is_best:
                 about = {"step": now.step, "dev_loss": losses.get("dev_loss")}
                 self._folder.write_weights(self._stepper.average.arrays(), about)
-            rows = ({k: f"{v:.9g}" for k, v in row.items()} for row in now.history)
+            rows = ({k: decimal.Decimal(f"{v:.9g}") for k, v in row.items()} for row in now.history)
             tables.write_table(self._folder.path / "history.csv", _HISTORY_COLUMNS, rows)
             self._summaries.scalars("epoch", losses, now.step)
             self._summaries.scalars("speed", vars(speed) if speed else {}, now.step)

@@ -30,6 +30,7 @@ class OptimizerSettings:
     reduce_lr_on_plateau: bool = False
     plateau_epochs: int = 10
     plateau_reduction: float = 0.1
+    train_layers: str | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -9,10 +9,11 @@ import tensorflow as tf
 from se_tf import models
 from se_tf.inference import cpu_kernels
 from se_tf.models import checkpoints, kernels
+from se_tf.models.base import Model
 from se_tf.training import muon
 from se_tf.training.devices import Devices
 from se_tf.training.settings import DeviceSettings, OptimizerSettings
-from se_tf.util.errors import InputError
+from se_tf.util.errors import InputError, named
 
 INPUTS = ("noisy", "clean", "length", "seed")
 
@@ -39,6 +40,17 @@ def micro_batch_count(
     return next(n for n in range(1, share + 1) if share % n == 0 and share // n <= max(at_once, 1))
 
 
+def _freeze_others(model: Model, prefix: str) -> None:
+    weights = {name: w for name, w in model.named_weights().items() if w.trainable}
+    if not any(name.startswith(prefix) for name in weights):
+        layers = ", ".join(dict.fromkeys(name.split("/")[0] for name in weights))
+        raise InputError(
+            f"{named('train_layers', prefix)}: no layer starts so. There are {layers}."
+        )
+    for name, weight in weights.items():
+        weight.trainable = name.startswith(prefix)
+
+
 class Stepper:
     """Holds the network, its running average and Adam.
 
@@ -61,6 +73,11 @@ class Stepper:
         self.micro_batches = micro_batch_count(
             spec, device_settings, devices, batch_size, crop_samples
         )
+        self._parts_at_once = 1  # Two at once take twice the memory.
+        is_one_part = not (device_settings.gradient_accumulation_steps or devices.on_gpu)
+        is_even = batch_size // self._replicas % 2 == 0
+        if is_one_part and is_even and spec.size in models.recipe(spec.name).cpu_halves:
+            self.micro_batches = self._parts_at_once = 2
         self.xla = device_settings.xla
         if self.xla is None:
             kind = "gpu" if devices.on_gpu else "cpu"
@@ -70,6 +87,8 @@ class Stepper:
         with self._strategy.scope():
             self.model = models.build(spec, seed=seed, precision=device_settings.precision)
             self.average = models.build(spec, seed=seed)
+            for model in self.model, self.average:
+                _freeze_others(model, settings.train_layers or "")
             self._steps_taken = tf.Variable(0, dtype=tf.int64)
             self._moments = [
                 [tf.Variable(tf.zeros(weight.shape)) for _ in "mv"]
@@ -119,7 +138,7 @@ class Stepper:
                 lambda number, _: number < self.micro_batches,
                 lambda number, sums: (number + 1, list(map(tf.add, sums, micro_batch(number)))),
                 (0, [tf.zeros(shape) for shape in shapes]),
-                parallel_iterations=1,  # Two at once would take twice the memory.
+                parallel_iterations=self._parts_at_once,
             )
         *gradients, losses = context.all_reduce("SUM", sums) if self._replicas > 1 else sums
         norm = tf.linalg.global_norm(gradients) / loss_scale
@@ -181,13 +200,13 @@ class Stepper:
         return True
 
     def _variables(self) -> dict[str, Any]:
-        named = {"adam/step": self._steps_taken}
+        found = {"adam/step": self._steps_taken}
         for prefix, model in (("weights/", self.model), (checkpoints.AVERAGE, self.average)):
-            named |= {prefix + name: weight for name, weight in model.named_weights().items()}
+            found |= {prefix + name: weight for name, weight in model.named_weights().items()}
         names = {id(weight): name for name, weight in self.model.named_weights().items()}
         for weight, (m, v) in zip(self.model.trainable_weights, self._moments, strict=True):
-            named |= {f"adam/m/{names[id(weight)]}": m, f"adam/v/{names[id(weight)]}": v}
-        return named
+            found |= {f"adam/m/{names[id(weight)]}": m, f"adam/v/{names[id(weight)]}": v}
+        return found
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: np.asarray(variable.numpy()) for name, variable in self._variables().items()}

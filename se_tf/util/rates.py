@@ -2,7 +2,7 @@
 
 from se_tf.util.setting import Setting
 
-DEFAULT_RATE_HZ = 16000
+DEFAULT_RATE_HZ, FULL_BAND_RATE_HZ = 16000, 48000
 MIN_RATE_HZ, MAX_RATE_HZ = 4000, 384000  # Of a file or a stream.
 MODEL_RATE = Setting(
     DEFAULT_RATE_HZ,

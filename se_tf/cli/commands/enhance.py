@@ -1,10 +1,9 @@
 """Removes noise from a file, a folder tree or a pipe, and keeps length, rate and alignment.
 
-  se-tf enhance noisy.wav clean.wav
-  se-tf enhance --input recordings --output cleaned --attenuation_limit_db 12
-  ffmpeg -i talk.mp4 -f s16le -ar 16000 -ac 1 - | se-tf enhance --input - --output a.wav
-
-Everything above half of the model's rate is removed: above 8 kHz, with the shipped model.
+se-tf enhance noisy.wav clean.wav
+se-tf enhance --input recordings --output cleaned --attenuation_limit_db 12
+ffmpeg -i talk.mp4 -f s16le -ar 16000 -ac 1 - | se-tf enhance --input - --output a.wav
+se-tf enhance noisy.wav clean.wav --checkpoint_dir shipped-offline
 """
 
 import contextlib
@@ -30,10 +29,10 @@ PIPE = "-"
 
 USAGE = Usage(
     __doc__,
-    """input output attenuation_limit_db checkpoint_dir overwrite pcm_format pcm_rate_hz
-    pcm_channels plugins load_evaluate""".split(),
+    """input output attenuation_limit_db checkpoint_dir overwrite keep_high_band pcm_format
+    pcm_rate_hz pcm_channels plugins load_evaluate""".split(),
     ["Sampler", "Console"],
-    helps={"checkpoint_dir": "The folder of a run or an export. Default: the shipped model."},
+    helps={"checkpoint_dir": "A run, an export, shipped-offline, or the default: shipped."},
     positional=("input", "output"),
 )
 
@@ -73,7 +72,8 @@ def main(given: Given, *bare: str) -> int:
 
 def _streams(config: Config) -> files.Streams:
     enhancer, _ = loading.load_enhancer(config)
-    return functools.partial(enhancer.stream, attenuation_limit_db=config["attenuation_limit_db"])
+    options = {name: config[name] for name in ("attenuation_limit_db", "keep_high_band")}
+    return functools.partial(enhancer.stream, **options)
 
 
 def _through_pipe(config: Config, piped: set[str]) -> int:

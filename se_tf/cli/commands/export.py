@@ -28,11 +28,12 @@ _OTHER_NAMES = {"savedmodel": "saved_model", "tflite": "litert"}
 
 USAGE = Usage(
     __doc__,
-    "output_dir checkpoint_dir export_formats plugins load_evaluate".split(),
+    "output_dir checkpoint_dir export_formats model_rate_hz plugins load_evaluate".split(),
     ["Sampler", "log_level"],
     helps={
         "output_dir": "A new or empty folder for the exported model.",
         "checkpoint_dir": "The folder of a run. Default: the shipped model.",
+        "model_rate_hz": "48000 exports a shipped model, or one tuned from it, with its full band.",
     },
 )
 
@@ -42,14 +43,14 @@ def main(given: Given) -> None:
     config.require("output_dir")
     target, (_, spec) = config["output_dir"], config.trained_model()
     formats = _formats(config["export_formats"], spec)
-    if config["model_rate_hz"] != spec.rate_hz and "model_rate_hz" in config.given:
+    if "model_rate_hz" in config.given and not spec.runs_at(config["model_rate_hz"]):
         raise InputError(
             f"--model_rate_hz={config['model_rate_hz']}: this model works at {spec.rate_hz} Hz, "
             "and so does its export. Drop the flag."
         )
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"--output_dir={target}: exists already. Name a new or empty folder.")
-    model, _ = loading.load_model(config)
+    model, _ = loading.load_model(config, config.rate_hz)
     from se_tf.inference.exporting import signatures
 
     with atomic.filling(target) as folder:
@@ -63,7 +64,10 @@ def main(given: Given) -> None:
 
 
 def _formats(text: str | None, spec: models.ModelSpec) -> list[str]:
-    possible = list(FORMATS) if models.recipe(spec.name).is_causal else ["saved_model"]
+    recipe = models.recipe(spec.name)
+    possible = (
+        list(FORMATS) if recipe.is_causal else ["saved_model"] + ["onnx"] * recipe.exports_to_onnx
+    )
     named = [_OTHER_NAMES.get(word, word) for word in re.findall(r"[^\s,;]+", (text or "").lower())]
     for name in (name for name in named if name not in possible):
         cause = f"{name} needs a causal model" if name in FORMATS else f"no format is called {name}"

@@ -100,3 +100,8 @@ class Recordings:
     def kinds(self) -> list[str]:
         """The CSVs' `kind` column, with one spelling for each label; empty where there is none."""
         return tables.parse_labels([entry.columns.get("kind", "") for entry in self.entries])
+
+    @functools.cached_property
+    def bands_hz(self) -> np.ndarray:
+        """NaN where it was not measured."""
+        return np.array([found.band_hz for found in self.measurements], np.float32)

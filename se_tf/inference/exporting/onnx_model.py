@@ -1,4 +1,4 @@
-"""ONNX, for a causal model: any number of hops a call.
+"""ONNX, for `light` and other causal models (any number of hops a call), and for `offline`.
 
 tf2onnx would spell out the recurrences as loops of small operations, and the transforms as stored
 matrices. So these are traced as named gaps, which ONNX's own operators then fill.
@@ -37,6 +37,8 @@ def _waves(size: int) -> tf.Tensor:
 
 
 class _WithGaps(kernels.Kernels):
+    transforms_by_products = True
+
     def rfft(self, frames: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return tuple(tf.split(frames @ _waves(frames.shape[2]), 2, axis=2))
 
@@ -95,7 +97,7 @@ def _filling(gap: onnx.NodeProto) -> list[onnx.NodeProto]:
 
 
 def write(model: Model, path: Path) -> None:
-    function = signatures.streaming(model, _WithGaps())
+    function = (signatures.streaming if model.hop_samples else signatures.whole)(model, _WithGaps())
     converted, _ = tf2onnx.convert.from_function(
         function, function.input_signature, opset=_OPSET, custom_ops={_GAP: _GAP_DOMAIN}
     )
@@ -107,6 +109,9 @@ def write(model: Model, path: Path) -> None:
         ir_version=8,
         producer_name="se_tf",
     )
-    helper.set_model_props(filled, {k: str(v) for k, v in signatures.description(model).items()})
+    about = signatures.description(model)
+    if not model.hop_samples:  # A reader of version 1 expects a state.
+        about |= {"format_version": 2, "piece_samples": model.piece_samples}
+    helper.set_model_props(filled, {name: str(value) for name, value in about.items()})
     onnx.checker.check_model(filled)
     onnx.save(filled, path)

@@ -12,7 +12,7 @@ from se_tf.models.base import Model
 def write(model: Model, path: Path) -> None:
     module = tf.Module()
     module.weights = [weight.value for weight in model.weights]
-    offered = {"serving_default": signatures.whole(model)}
+    offered = {"serving_default": signatures.whole(model, kernels.Kernels())}
     if model.hop_samples:
         offered["stream"] = signatures.streaming(model, kernels.Kernels())
     tf.saved_model.save(module, str(path), offered)

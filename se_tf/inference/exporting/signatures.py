@@ -25,9 +25,10 @@ def _widths(model: Model) -> list[int]:
     return [part.shape[1] for part in model.initial_state(1)]
 
 
-def whole(model: Model) -> Any:
+def whole(model: Model, chosen: kernels.Kernels) -> Any:
     def enhance(noisy: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {OUTPUTS[0]: model.call(noisy)}
+        with kernels.using(chosen):
+            return {OUTPUTS[0]: model.call(noisy)}
 
     return tf.function(enhance, [tf.TensorSpec((1, None), name=INPUTS[0])], autograph=False)
 

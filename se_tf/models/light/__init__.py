@@ -1,20 +1,33 @@
-"""Causal models that a CPU can train. They filter frames of 32 ms, which is their latency."""
+"""Models that a CPU can train. They filter frames of 32 ms, which is the latency of `light`."""
 
 from se_tf.models import registry
+
+_BANDS = {"width": 48, "units": 160}
+_ADAM = {"learning_rate": 2e-3, "learning_rate_half_life": 3000, "clip_gradient_norm": 1.0}
+_MUON = {
+    "optimizer": "muon",
+    "learning_rate": 4e-3,
+    "learning_rate_half_life": 6000,
+    "weight_decay": 0.02,
+}
 
 registry.add(
     "light",
     f"{__name__}.sizes:build",
-    sizes={"small": {"units": 192}, "tiny": {"units": 32}, "bands": {"width": 48, "units": 160}},
-    optimizer={"learning_rate": 2e-3, "learning_rate_half_life": 3000, "clip_gradient_norm": 1.0},
-    optimizer_by_size={
-        "bands": {
-            "optimizer": "muon",
-            "learning_rate": 4e-3,
-            "learning_rate_half_life": 6000,
-            "weight_decay": 0.02,
-        },
-    },
+    sizes={"small": {"units": 192}, "tiny": {"units": 32}, "bands": _BANDS},
+    optimizer=_ADAM,
+    optimizer_by_size={"bands": _MUON},
     is_causal=True,
+    cpu_halves=["bands"],
     xla_on=["cpu"],  # On a GPU it would keep cuDNN from running the GRUs.
+)
+registry.add(
+    "offline",
+    f"{__name__}.offline:Offline",
+    sizes={"bands": _BANDS},
+    optimizer=_ADAM,
+    optimizer_by_size={"bands": _MUON},
+    exports_to_onnx=True,
+    cpu_halves=["bands"],
+    xla_on=["cpu"],
 )

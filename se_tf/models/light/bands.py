@@ -1,34 +1,32 @@
 """The size of `light` that ships: one narrow network for all bands, and a GRU that sees them all.
 
 At 16 kHz, 257 bins become 96 channels (every bin below 2 kHz, and 32 pooled ones above), and those
-become 24 bands of 4. Each further octave adds 4 bands. Activations are [frame · batch · band,
-width], so that every layer is one product.
+become 24 bands of 4. At higher rates, either each further octave adds 4 bands or, with
+`upper_units`, a small network of its own takes what is above 8 kHz. Activations are
+[frame · batch · band, width], so that every layer is one product.
 """
 
+import functools
 import math
+from collections.abc import Mapping
 
 import keras
 import numpy as np
 from keras import ops
 
-from se_tf.models import kernels, spectra
+from se_tf.models import spectra
 from se_tf.models.base import Tensor, dense, seed_sequence, valid_mean
-from se_tf.models.light import causal, losses
+from se_tf.models.light import causal, channels, losses, upper
 
 _FINE, _POOLED_PER_OCTAVE, _PER_BAND = 64, 16, 4
 _FEATURES = 4  # Level, contrast, and the cosine and sine of the phase's advance.
 _SUMMARY = 8  # What each band tells the whole spectrum's GRU, and hears from it.
-_SILENCE = 1e-12  # A frame's mean power in a bin, far under that of any recording.
-_DISTURBANCE_WEIGHT, _SI_SDR_WEIGHT = 0.25, 0.01
 
 
-def _spreading(bins: int) -> np.ndarray:
-    """[channel, bin]: interpolates between the channels' centres; each bin's weights sum to 1."""
+def _centres(bins: int) -> np.ndarray:
     last = (bins - 1) * 250 / 256
     pooled = 1 + _POOLED_PER_OCTAVE * math.log2(last / (_FINE + 1))
-    centres = np.r_[:_FINE, np.geomspace(_FINE + 1, last, _PER_BAND * round(pooled / _PER_BAND))]
-    rows = [np.interp(np.arange(bins), centres, row) for row in np.eye(len(centres))]
-    return np.array(rows, np.float32)
+    return np.r_[:_FINE, np.geomspace(_FINE + 1, last, _PER_BAND * round(pooled / _PER_BAND))]
 
 
 # In one hop, a tone at the centre of bin k turns by k half turns.
@@ -36,14 +34,23 @@ _HALF_TURNS = np.float32(-1) ** np.arange(_FINE, dtype=np.float32)
 
 
 class Bands(causal.Causal):
-    def __init__(self, width: int, units: int, rate_hz: int, seed: int, policy: str) -> None:
-        super().__init__(rate_hz, policy)
-        seeds = seed_sequence(seed)
-        self._spreading = _spreading(self.bins)
-        self._pooling = (self._spreading / self._spreading.sum(axis=1, keepdims=True)).T
-        channels = len(self._spreading)
-        self.width, self.bands = width, (bands := channels // _PER_BAND)
-        self.memory_widths = (channels + 1, 2 * _FINE, bands * width, units, bands * width)
+    def __init__(
+        self,
+        width: int,
+        units: int,
+        rate_hz: int,
+        seed: int,
+        policy: str,
+        upper_units: int = 0,
+        loss: Mapping[str, float] | None = None,
+    ) -> None:
+        super().__init__(rate_hz)
+        self._loss_weights, seeds = losses.Weights(**loss or {}), seed_sequence(seed)
+        self._own_bins = upper.FIRST_BIN if upper_units else self.bins
+        self._spreading = channels.spreading(_centres(self._own_bins), self._own_bins)
+        self._pooling, count = channels.pooling(self._spreading), len(self._spreading)
+        self.width, self.bands = width, (bands := count // _PER_BAND)
+        self.memory_widths = (count + 1, 2 * _FINE, bands * width, units, bands * width)
 
         def layer(name: str, inputs: int, outputs: int) -> keras.layers.Dense:
             return dense(name, inputs, outputs, seeds, policy)
@@ -60,16 +67,32 @@ class Bands(causal.Causal):
         self.decoder = layer("decoder", 3 * width, width)
         self.head = layer("head", width, 6 * _PER_BAND)
         self.head.kernel.assign(0.1 * self.head.kernel)  # It starts as a plain gain.
+        if upper_units:
+            self.upper = upper.UpperBand(upper_units, self.bins, seeds, policy)
+            # At 16 kHz its weights are only carried along, so that they serve at any rate.
+            self.upper.trainable = self.bins > self._own_bins
+            self.memory_widths += self.upper.memory_widths * self.upper.trainable
 
     def filtered(
         self, noisy: spectra.Spectrum, memories: list[Tensor], *, resumable: bool
+    ) -> tuple[spectra.Spectrum, list[Tensor]]:
+        if self.bins == self._own_bins:
+            return self._filtered(noisy, memories, resumable)
+        low, high = spectra.split(noisy, self._own_bins)
+        kept, own = self._filtered(low, memories[:-2], resumable)
+        recur = functools.partial(self.recur, resumable=resumable)
+        high, others = self.upper.filtered(low, kept, high, memories[-2:], recur)
+        return spectra.joined(kept, high), own + others
+
+    def _filtered(
+        self, noisy: spectra.Spectrum, memories: list[Tensor], resumable: bool
     ) -> tuple[spectra.Spectrum, list[Tensor]]:
         sums, last_frame, *memories = memories
         fine = ops.concatenate([part[..., :_FINE] for part in noisy], axis=2)
         before = ops.concatenate([last_frame[:, None], fine[:, :-1]], axis=1)
         now = ops.split(fine, 2, axis=2)
         earlier = ops.split(before * np.tile(_HALF_TURNS, 2), 2, axis=2)
-        level, contrast, sums = _levels(noisy, sums, self._pooling)
+        level, contrast, sums = channels.levels(channels.powers(noisy, self._pooling), sums)
         features = [level, contrast, *_phase_advance(now, earlier, level.shape[2])]
         bias, slope, *taps = self._network(features, memories, resumable)
 
@@ -78,7 +101,7 @@ class Bands(causal.Causal):
         real = a * now[0] - b * now[1] + c * earlier[0] - d * earlier[1]
         imaginary = a * now[1] + b * now[0] + c * earlier[1] + d * earlier[0]
         imaginary *= np.float32(np.arange(_FINE) > 0)
-        above = ((0, 0), (0, 0), (0, self.bins - _FINE))
+        above = ((0, 0), (0, 0), (0, self._own_bins - _FINE))
         mended = noisy[0] + ops.pad(real, above), noisy[1] + ops.pad(imaginary, above)
         mask = spectra.product(ops.sigmoid(bias + slope * contrast), self._spreading)
         return spectra.scaled(mended, mask), [sums, fine[:, -1], *memories]
@@ -127,39 +150,22 @@ class Bands(causal.Causal):
         window = spectra.hann(2 * hop) / math.sqrt(0.75 * hop / self.window_scale)
         estimate, target = (self.frames_as_streamed(x, window) for x in (output, clean))
         frames = (lengths - 1) // hop + 1
-        spectral = valid_mean(ops.mean(losses.compressed_error(estimate, target), axis=2), frames)
-        return (
-            10 * spectral
-            + _DISTURBANCE_WEIGHT * losses.disturbance(estimate, target, frames)
-            - _SI_SDR_WEIGHT * losses.si_sdr_db(output, clean, lengths)
-        )
+        weights = self._loss_weights
+        loss = -weights.si_sdr * losses.si_sdr_db(output, clean, lengths)
+        if self.bins > self._own_bins:
+            (estimate, high), (target, wanted) = (
+                spectra.split(x, self._own_bins) for x in (estimate, target)
+            )
+            loss += losses.of_upper_band(high, wanted, frames, weights)
+        return loss + losses.total(estimate, target, frames, weights)
 
 
-def _levels(
-    noisy: spectra.Spectrum, sums: Tensor, pooling: np.ndarray
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Each channel's log power against the recent mean of all channels, and against its own.
-
-    Neither depends on the input's level. Digital silence is left out of the means.
-    """
-    power = spectra.product(ops.square(noisy[0]) + ops.square(noisy[1]), pooling)
-    mean_power = ops.mean(power, axis=2, keepdims=True)
-    is_heard = mean_power / (mean_power + _SILENCE)
-    # The floor is 70 dB under the frame, so an empty band reads the same at every level.
-    logs = ops.log(power + (1e-7 * mean_power + 1e-3 * _SILENCE)) * is_heard
-    counted = ops.concatenate([logs, is_heard], axis=2)
-    totals = kernels.current().fading_sums(counted, sums, causal.MEAN_FRAMES)
-    usual = totals[..., :-1] * (is_heard / (totals[..., -1:] + 1e-6))
-    level = (logs - ops.mean(usual, axis=2, keepdims=True)) * 0.25
-    return level, (logs - usual) * 0.5, totals[:, -1]
-
-
-def _phase_advance(now: list[Tensor], earlier: list[Tensor], channels: int) -> list[Tensor]:
+def _phase_advance(now: list[Tensor], earlier: list[Tensor], count: int) -> list[Tensor]:
     """It is steady along a harmonic and random in noise. Pooled channels get zeros."""
     real = now[0] * earlier[0] + now[1] * earlier[1]
     imaginary = now[1] * earlier[0] - now[0] * earlier[1]
-    scale = ops.rsqrt(real * real + imaginary * imaginary + _SILENCE**2)
-    above = ((0, 0), (0, 0), (0, channels - _FINE))
+    scale = ops.rsqrt(real * real + imaginary * imaginary + channels.SILENCE**2)
+    above = ((0, 0), (0, 0), (0, count - _FINE))
     return [ops.pad(part * scale, above) for part in (real, imaginary)]
 
 

@@ -8,7 +8,6 @@ from keras import ops
 
 from se_tf.models import kernels, spectra
 from se_tf.models.base import Model, Seeds, Tensor
-from se_tf.models.light import recurrence
 from se_tf.util import rates
 
 _HOP_SAMPLES = 256  # At 16 kHz. Hops last 16 ms at every rate, so a bin is always 31.25 Hz wide.
@@ -22,7 +21,7 @@ class Causal(Model):
     _names_its_layers = True
     memory_widths: tuple[int, ...]
 
-    def __init__(self, rate_hz: int, policy: str) -> None:
+    def __init__(self, rate_hz: int) -> None:
         super().__init__(rate_hz)
         self.hop_samples = self.delay_samples = rates.scaled(_HOP_SAMPLES, rate_hz)
         self.bins = self.hop_samples + 1
@@ -30,7 +29,6 @@ class Causal(Model):
         self.window_scale = _HOP_SAMPLES / self.hop_samples
         window = spectra.hann(2 * self.hop_samples) ** 0.5  # Used twice, its overlaps sum to 1.
         self._analysis, self._synthesis = window * self.window_scale, window / self.window_scale
-        self._is_float32 = policy == "float32"
 
     def filtered(
         self, noisy: spectra.Spectrum, memories: list[Tensor], *, resumable: bool
@@ -42,9 +40,10 @@ class Causal(Model):
         self, layer: keras.layers.GRU, x: Tensor, memory: Tensor, resumable: bool
     ) -> tuple[Tensor, Tensor]:
         """Runs a layer over [frame, row, channel], from a float32 memory [row, units]."""
-        if kernels.current().has_own_recurrence and self._is_float32 and not resumable:
-            return recurrence.run_from_silence(layer, x), memory
-        output, memory = kernels.current().recur(layer, x, ops.cast(memory, x.dtype))
+        start = ops.cast(memory, x.dtype)
+        if not resumable:
+            return kernels.current().recur_from_silence(layer, x, start), memory
+        output, memory = kernels.current().recur(layer, x, start)
         return output, ops.cast(memory, "float32")
 
     def initial_state(self, batch_size: Any) -> list[Tensor]:

@@ -13,7 +13,7 @@ _SNR_WEIGHT = 0.01  # Per dB.
 
 class GruMask(causal.Causal):
     def __init__(self, units: int, rate_hz: int, seed: int, policy: str) -> None:
-        super().__init__(rate_hz, policy)
+        super().__init__(rate_hz)
         seeds = seed_sequence(seed)
         self.memory_widths = (self.bins + 1, units, units)
         self.encoder = dense("encoder", 2 * self.bins, units, seeds, policy)

@@ -1,5 +1,7 @@
 """Terms of the causal models' losses. Bins are 31.25 Hz wide, with a mean power of about 1."""
 
+import dataclasses
+
 import numpy as np
 from keras import ops
 
@@ -12,6 +14,46 @@ _COMPLEX_SHARE = 0.3  # Of the compressed error; the rest compares magnitudes.
 _FLOOR = 1e-6
 _BARK_BANDS = 40
 _SYLLABLE_FRAMES = 16
+_SEGMENT_STRIDE, _SEGMENT_STRIDES = 6, 4  # ESTOI's segments of 384 ms, one every 96 ms.
+_AUDIBLE = 1e-4  # ESTOI leaves out the frames that are 40 dB under the loudest.
+
+
+@dataclasses.dataclass(frozen=True)
+class Weights:
+    """Of the terms in `total`. A model's settings hold them; without, it has these."""
+
+    compressed: float = 10.0
+    lost: float = 0.0
+    disturbance: float = 0.25
+    added: float = 1.0  # Of PESQ's further penalty on added sound, within the disturbance.
+    envelopes: float = 0.0
+    si_sdr: float = 0.01
+    upper_compressed: float = 10.0
+    upper_error: float = 0.01  # Like `si_sdr`, this is for each dB.
+
+
+def total(estimate: Spectrum, target: Spectrum, frames: Tensor, weights: Weights) -> Tensor:
+    """[batch]: the terms that compare spectra."""
+    errors = compressed_error(estimate, target, weights.lost / weights.compressed)
+    loss = weights.compressed * valid_mean(ops.mean(errors, axis=2), frames)
+    loss += weights.disturbance * disturbance(estimate, target, frames, weights.added)
+    if weights.envelopes:
+        loss += weights.envelopes * envelope_error(estimate, target)
+    return loss
+
+
+def of_upper_band(estimate: Spectrum, target: Spectrum, frames: Tensor, weights: Weights) -> Tensor:
+    """[batch]. The error in dB keeps sibilants whole, and the compressed one keeps pauses quiet."""
+    compressed, error, wanted = (
+        valid_mean(ops.mean(values, axis=2), frames)
+        for values in (
+            compressed_error(estimate, target),
+            squared_distance(estimate, target),
+            spectra.power(target, 0.0),
+        )
+    )
+    error_db = 10 * ops.log10(1 + error / (1e-3 * wanted + _FLOOR))
+    return weights.upper_compressed * compressed + weights.upper_error * error_db
 
 
 def squared_distance(first: Spectrum, second: Spectrum) -> Tensor:
@@ -25,10 +67,12 @@ def _compressed(spectrum: Spectrum) -> tuple[Tensor, Spectrum]:
     return magnitude, spectra.scaled(spectrum, magnitude * ops.rsqrt(power))
 
 
-def compressed_error(estimate: Spectrum, target: Spectrum) -> Tensor:
-    """[batch, frame, bin]."""
+def compressed_error(estimate: Spectrum, target: Spectrum, lost: float = 0.0) -> Tensor:
+    """[batch, frame, bin]. `lost` is a further weight on magnitudes that fall short."""
     (magnitude, compressed), (wanted, wanted_compressed) = map(_compressed, (estimate, target))
     error = (1 - _COMPLEX_SHARE) * ops.square(magnitude - wanted)
+    if lost:
+        error += lost * ops.square(ops.relu(wanted - magnitude))
     return error + _COMPLEX_SHARE * squared_distance(compressed, wanted_compressed)
 
 
@@ -63,7 +107,9 @@ def _raised(x: Tensor, exponent: float) -> Tensor:
     return ops.exp(exponent * ops.log(x))
 
 
-def disturbance(estimate: Spectrum, target: Spectrum, frames: Tensor) -> Tensor:
+def disturbance(
+    estimate: Spectrum, target: Spectrum, frames: Tensor, of_added: float = 1.0
+) -> Tensor:
     """[batch]: differences in loudness, of which added sound counts more than lost sound.
 
     It follows the disturbances of ITU-T P.862, without its alignments and equalisers, much as
@@ -83,7 +129,7 @@ def disturbance(estimate: Spectrum, target: Spectrum, frames: Tensor) -> Tensor:
     added = ops.clip(2 * ratio - 4, 0.0, 12.0)
     symmetric = ops.sqrt(float(_WIDTHS.sum()) * ops.sum(ops.square(audible), axis=2) + 1e-4)
     asymmetric = ops.sum(audible * added, axis=2)
-    return 0.1 * _over_time(symmetric, frames) + 0.0309 * _over_time(asymmetric, frames)
+    return 0.1 * _over_time(symmetric, frames) + of_added * 0.0309 * _over_time(asymmetric, frames)
 
 
 def _over_time(values: Tensor, frames: Tensor) -> Tensor:
@@ -94,3 +140,45 @@ def _over_time(values: Tensor, frames: Tensor) -> Tensor:
     syllables = ops.mean(ops.reshape(values, (ops.shape(values)[0], -1, _SYLLABLE_FRAMES)), axis=2)
     squares = _raised(syllables + 1e-6, 1 / 3)
     return ops.sqrt(valid_mean(squares, (frames - 1) // _SYLLABLE_FRAMES + 1))
+
+
+def _third_octaves(bins: int) -> np.ndarray:
+    """[bin, band]: ESTOI's 15 bands, from 150 Hz up."""
+    edges = np.round(150 * 2 ** ((np.arange(16) - 0.5) / 3) / 31.25)
+    numbers = np.arange(bins)[:, None]
+    return ((numbers >= edges[:-1]) & (numbers < edges[1:])).astype(np.float32)
+
+
+def envelope_error(estimate: Spectrum, target: Spectrum) -> Tensor:
+    """[batch]: about 1 - ESTOI (Jensen and Taal, 2016). Soft speech counts as much as loud.
+
+    Silent frames get no weight, where ESTOI cuts them out.
+    """
+    bands = _third_octaves(estimate[0].shape[2])
+    heard, wanted = (spectra.product(spectra.power(x, 0.0), bands) for x in (estimate, target))
+    loudness = ops.sum(wanted, axis=2, keepdims=True)
+    is_audible = loudness > _AUDIBLE * ops.max(loudness, axis=1, keepdims=True) + _FLOOR
+    weights = _segments(ops.cast(is_audible, "float32"))
+    counts = ops.sum(weights, axis=2, keepdims=True)
+
+    def normalised(power: Tensor) -> Tensor:
+        x = _segments(ops.sqrt(power + _FLOOR**2)) * weights
+        mean = ops.sum(x, axis=2, keepdims=True) / (counts + 1e-6)
+        x = (x - mean) * weights
+        # An envelope that hardly moves has no shape to compare.
+        x *= ops.rsqrt(ops.sum(x * x, axis=2, keepdims=True) + 0.05 * mean * mean + _FLOOR)
+        x -= ops.mean(x, axis=3, keepdims=True)
+        return x * ops.rsqrt(ops.sum(x * x, axis=3, keepdims=True) + 1e-2)
+
+    distances = ops.sum(ops.square(normalised(heard) - normalised(wanted)), axis=(1, 2, 3))
+    return 0.5 * distances / (ops.sum(counts, axis=(1, 2, 3)) + 1.0)
+
+
+def _segments(x: Tensor) -> Tensor:
+    """From [batch, frame, band] to overlapping [batch, segment, frame, band]."""
+    batch_size, frames, bands = ops.shape(x)
+    margin = (_SEGMENT_STRIDES - 1) * _SEGMENT_STRIDE
+    x = ops.pad(x, ((0, 0), (0, margin + -frames % _SEGMENT_STRIDE), (0, 0)))
+    x = ops.reshape(x, (batch_size, -1, _SEGMENT_STRIDE, bands))
+    shifted = [x[:, n : (n + 1 - _SEGMENT_STRIDES) or None] for n in range(_SEGMENT_STRIDES)]
+    return ops.concatenate(shifted, axis=2)

@@ -38,7 +38,7 @@ class Pool:
         return files.reshape(len(rows), slots)
 
     def offsets(self, draws: Draws, files: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """Where each window of `lengths` [positions, 1] starts. No window is silent.
+        """Where each window of `lengths` [positions, slots] starts. No window is silent.
 
         A file shorter than its window is looped, and may start anywhere.
         """
@@ -54,7 +54,7 @@ class Pool:
             drawn = draws.below(f"{self._purpose} offset {attempt}", choices, *files.shape)
             usable = ~settled & (is_looped | self._holds_audible_block(files, drawn, lengths))
             for at in zip(*np.nonzero(is_short & ~settled & ~usable), strict=True):
-                usable[at] = self._is_audible(files[at], drawn[at], lengths[at[0], 0])
+                usable[at] = self._is_audible(files[at], drawn[at], lengths[at])
             offsets[usable] = drawn[usable]
             settled |= usable
             if settled.all():

@@ -13,7 +13,7 @@ import numpy as np
 from se_tf.corpus.splits import Split
 from se_tf.pipeline.draws import Draws
 from se_tf.pipeline.mixing.choosing import Pool, TalkerPool
-from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Resampling
 from se_tf.pipeline.mixing.settings import MixSettings, effects_for
 from se_tf.util.errors import InputError
 from se_tf.util.setting import Range
@@ -48,80 +48,92 @@ class MixPlanner:
     def plan(self, rows: np.ndarray, draws: Draws, snr_db: Range | None = None) -> MixPlan:
         """`snr_db` stands in for the noise's usual range."""
         mix, count = self._mix, len(rows)
-        whole = self._utterance_lengths[rows]
-        lengths = np.minimum(whole, self._crop_samples) if self._crop_samples else whole
         degraded = self._split.wants_noise[rows] & (draws.epoch >= mix.first_epoch)
         degraded &= ~draws.chance("clean", mix.clean_probability, count)
-        speech: MixPlan = {
-            "offset": draws.below("crop", whole - lengths + 1, count),
+        speech, sources = self._draw_effects(draws, rows, degraded)
+        whole = self._utterance_lengths[rows]
+        lengths = np.maximum(whole / self._speeds("speech", speech), 1).astype(np.int64)
+        lengths = np.minimum(lengths, self._crop_samples) if self._crop_samples else lengths
+        spans = np.minimum(self._spans("speech", speech, lengths), whole)
+        speech |= {
+            "offset": draws.below("crop", whole - spans + 1, count),
             "length": lengths,
             "level_db": draws.uniform("level", mix.audio_gain_db or mix.audio_dbfs, count),
             "seed": draws.below("model", 2**31, count, 2).astype(np.int32),
         }
+        if self.resampling("speech"):
+            speech["span"] = spans
         if self._split.noisy:
             speech["degraded"] = degraded
-        sources = {
-            kind: self._sources(kind, draws, rows, lengths, degraded, snr_db)
-            for kind in self.sources
-        }
-        for effect in self.effects:
-            _add_draws(effect, draws, rows, degraded, speech, sources)
+        for kind, source in sources.items():
+            pool, (fewest, most), level_range = self.sources[kind]
+            if snr_db and kind == "noise":
+                level_range = snr_db
+            # Its arrays are [positions, slots]. A slot that is not used has length 0.
+            slots = int(most)
+            counts = degraded * (fewest + draws.below(f"{kind} count", slots - fewest + 1, count))
+            is_used = np.arange(slots) < counts[:, None]
+            files = pool.files(draws, rows, slots)
+            spans = self._spans(kind, source, lengths[:, None].repeat(slots, axis=1))
+            source |= {
+                "file": files,
+                "offset": pool.offsets(draws, files, spans),
+                "length": lengths[:, None] * is_used,
+                "level_db": draws.uniform(f"{kind} level", level_range, count, slots),
+            }
+            if self.resampling(kind):
+                source["span"] = spans * is_used
         return {"speech": speech, "sources": sources}
 
-    def _sources(
-        self,
-        kind: str,
-        draws: Draws,
-        rows: np.ndarray,
-        lengths: np.ndarray,
-        degraded: np.ndarray,
-        snr_db: Range | None,
-    ) -> MixPlan:
-        """Arrays of [positions, slots]; a slot that is not used has length 0."""
-        pool, (fewest, slots), level_range = self.sources[kind]
-        if snr_db and kind == "noise":
-            level_range = snr_db
-        slots, count = int(slots), len(rows)
-        used = degraded * (fewest + draws.below(f"{kind} count", slots - fewest + 1, count))
-        files = pool.files(draws, rows, slots)
-        return {
-            "file": files,
-            "offset": pool.offsets(draws, files, lengths[:, None]),
-            "length": lengths[:, None] * (np.arange(slots) < used[:, None]),
-            "level_db": draws.uniform(f"{kind} level", level_range, count, slots),
-        }
+    def resampling(self, signal: str) -> Resampling | None:
+        """If there is one, the signal's plan has the `span` of the file that each window takes."""
+        found = (e for e in self.effects if isinstance(e, Resampling) and signal in e.signals)
+        return next(found, None)
+
+    def _speeds(self, signal: str, plan: MixPlan) -> np.ndarray | float:
+        if not (effect := self.resampling(signal)):
+            return 1.0
+        return np.where(plan[key_of(effect)]["chosen"], plan[key_of(effect)]["speed"], 1.0)
+
+    def _spans(self, signal: str, plan: MixPlan, lengths: np.ndarray) -> np.ndarray:
+        return np.ceil(lengths * self._speeds(signal, plan)).astype(np.int64)
+
+    def _draw_effects(
+        self, draws: Draws, rows: np.ndarray, degraded: np.ndarray
+    ) -> tuple[MixPlan, dict[str, MixPlan]]:
+        speech: MixPlan = {}
+        sources: dict[str, MixPlan] = {kind: {} for kind in self.sources}
+        band_hz = self._split.speech.bands_hz[rows]
+        for effect in self.effects:
+            speech[key_of(effect)] = drawn = _draw(
+                effect, "speech", EffectDraws(draws, rows, band_hz)
+            )
+            if "speech" in effect.signals:
+                band_hz = np.where(drawn["chosen"], effect.band_after(band_hz, drawn), band_hz)
+            else:
+                drawn["chosen"] = drawn["chosen"] & degraded
+            for kind in (kind for kind in sources if kind in effect.signals):
+                slots = int(self.sources[kind][1][1])
+                if effect.draws_for_each_signal:
+                    each = EffectDraws(draws, rows.repeat(slots), band_hz.repeat(slots))
+                    flat = _draw(effect, kind, each)
+                else:
+                    flat = {name: x.repeat(slots, axis=0) for name, x in drawn.items()}
+                sources[kind][key_of(effect)] = {
+                    name: x.reshape(len(rows), slots, *x.shape[1:]) for name, x in flat.items()
+                }
+        return speech, sources
 
 
 def key_of(effect: Effect) -> str:
     return f"effect {effect.name}"
 
 
-def _add_draws(
-    effect: Effect,
-    draws: Draws,
-    rows: np.ndarray,
-    degraded: np.ndarray,
-    speech: MixPlan,
-    sources: dict[str, MixPlan],
-) -> None:
-    def draw(signal: str, rows: np.ndarray) -> Drawn:
-        prefix = "" if effect.chance_stream else f"{effect.name}: "
-        prefix += f"{signal} " * effect.draws_for_each_signal
-        own = EffectDraws(dataclasses.replace(draws, prefix=prefix), rows)
-        return _as_arrays(effect, effect.draw(own), len(rows)) | {"chosen": effect.choose(own)}
-
-    speech[key_of(effect)] = drawn = draw("speech", rows)
-    if "speech" not in effect.signals:
-        drawn["chosen"] = drawn["chosen"] & degraded
-    for kind in (kind for kind in sources if kind in effect.signals):
-        shape = _, slots = sources[kind]["file"].shape
-        if effect.draws_for_each_signal:
-            flat = draw(kind, rows.repeat(slots))
-        else:
-            flat = {name: x.repeat(slots, axis=0) for name, x in drawn.items()}
-        sources[kind][key_of(effect)] = {
-            n: x.reshape(*shape, *x.shape[1:]) for n, x in flat.items()
-        }
+def _draw(effect: Effect, signal: str, draws: EffectDraws) -> Drawn:
+    prefix = "" if effect.chance_stream else f"{effect.name}: "
+    prefix += f"{signal} " * effect.draws_for_each_signal
+    own = dataclasses.replace(draws, draws=dataclasses.replace(draws.draws, prefix=prefix))
+    return _as_arrays(effect, effect.draw(own), own.count) | {"chosen": effect.choose(own)}
 
 
 def _as_arrays(effect: Effect, drawn: Drawn, count: int) -> Drawn:

@@ -27,6 +27,7 @@ class EffectDraws:
 
     draws: Draws
     rows: np.ndarray  # The utterance that each draw is for.
+    band_hz: np.ndarray  # Where its band ends after the effects so far; NaN if that is not known.
 
     @property
     def count(self) -> int:
@@ -34,6 +35,9 @@ class EffectDraws:
 
     def uniform(self, name: str, bounds: Range, *shape: int) -> np.ndarray:
         return self.draws.uniform(name, bounds, self.count, *shape)
+
+    def log_uniform(self, name: str, bounds: Range, *shape: int) -> np.ndarray:
+        return np.exp(self.uniform(name, tuple(np.log(bounds)), *shape))
 
     def integers(self, name: str, limit: int, *shape: int) -> np.ndarray:
         """From 0 up to but not including `limit`."""
@@ -63,9 +67,16 @@ class Effect:
     # The name of the stream that chooses examples. An effect that sets it names its other streams
     # in full too; for the others, the effect's own name goes before each.
     chance_stream: ClassVar[str] = ""
+    # Whether it edits the speech before its level is taken. The speech that is left then keeps the
+    # level of the whole utterance, as a crop does.
+    edits_speech: ClassVar[bool] = False
+    # Whether `apply` gets the whole batch. Otherwise it gets each chosen row alone, which saves
+    # the work on the others and stays in a core's cache.
+    takes_batches: ClassVar[bool] = False
 
     def __init__(self, name: str, values: Mapping[str, Any], split: Split) -> None:
         self.name, self.split, self.rate_hz = name, split, split.rate_hz
+        self._windows: dict[str, Any] = {}
         for attribute, value in values.items():
             setattr(self, attribute, value)
 
@@ -88,6 +99,21 @@ class Effect:
         """bool [draws.count]."""
         return draws.draws.chance(self.chance_stream or "chosen", self.probability, draws.count)
 
+    def band_after(self, band_hz: np.ndarray, drawn: Drawn) -> np.ndarray:
+        """Where the band of the speech ends in the examples that get this effect."""
+        return band_hz
+
+    def windows(self, role: str, looped: bool = False) -> Any:
+        """For an effect that reads the split's `speech` or `impulse_responses` in `apply`."""
+        import tensorflow as tf
+
+        from se_tf.pipeline.windows import Windows
+
+        if role not in self._windows:
+            with tf.init_scope():
+                self._windows[role] = Windows(getattr(self.split, role), looped)
+        return self._windows[role]
+
     @classmethod
     def is_on(cls, values: Mapping[str, Any], files: Sources | Split) -> bool:
         return bool(values["probability"])
@@ -95,12 +121,20 @@ class Effect:
     @classmethod
     def degrades(cls) -> bool:
         """Whether it makes the input differ from the target, even without any noise."""
-        return bool({"noisy_speech", "mix"}.intersection(cls.signals))
+        return "speech" not in cls.signals and not {"noisy_speech", "mix"}.isdisjoint(cls.signals)
 
     @classmethod
     def declared_settings(cls) -> dict[str, Setting]:
         found = inspect.getmembers(cls, lambda member: isinstance(member, Setting))
         return dict(sorted(found, key=lambda item: item[0] != "probability"))
+
+
+class Resampling(Effect):
+    """An effect that plays a file at the `speed` that it draws, and so takes another window."""
+
+    def resample(self, row: Tensor, speed: Tensor, length: Tensor, width: Any) -> Tensor:
+        """From one window of any length to `width` samples, with zeros after `length`."""
+        raise NotImplementedError
 
 
 EFFECTS: Registry[type[Effect]] = Registry("mixer effect")

@@ -1,6 +1,5 @@
 """A room, from an impulse response. The target stays dry, and aligned with the direct sound."""
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,8 +16,6 @@ from se_tf.pipeline.mixing.effects.base import (
     register_effect,
 )
 
-_MAX_RESPONSE_SECONDS = 4
-
 
 class Reverb(Effect):
     signals = ("noisy_speech",)
@@ -26,6 +23,8 @@ class Reverb(Effect):
     columns = ("impulse_response_filename",)
     probability = probability_of("examples that get an impulse response", 0.5)
     order, chance_stream = 30, "reverberant"
+    longest_seconds = 4
+    takes_batches = True  # The batch's longest response sets the FFT's size, and so its rounding.
 
     @classmethod
     def is_on(cls, values: Mapping[str, Any], files: Sources | Split) -> bool:
@@ -35,18 +34,9 @@ class Reverb(Effect):
         responses = self.split.impulse_responses
         files = draws.draws.shuffled("room", len(responses), draws.count)
         onsets = responses.onsets[files]
-        longest = _MAX_RESPONSE_SECONDS * self.rate_hz
+        longest = self.longest_seconds * self.rate_hz
         lengths = np.minimum(responses.lengths[files] - onsets, longest)
         return {"file": files, "offset": onsets, "length": lengths}
-
-    @functools.cached_property
-    def _windows(self) -> Any:
-        import tensorflow as tf
-
-        from se_tf.pipeline.windows import Windows
-
-        with tf.init_scope():
-            return Windows(self.split.impulse_responses)
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
         """Each response starts at its direct sound, which gets a gain of 1."""
@@ -56,8 +46,14 @@ class Reverb(Effect):
 
         sizes = drawn["length"] * tf.cast(drawn["chosen"], tf.int64)
         width = tf.maximum(tf.reduce_max(sizes), 1)
-        responses = tf.stack(self._windows.read(drawn["file"], drawn["offset"], sizes, width))
-        return convolve(audio, tf.math.divide_no_nan(responses, responses[:, :1]), lengths)
+        responses = tf.stack(
+            self.windows("impulse_responses").read(drawn["file"], drawn["offset"], sizes, width)
+        )
+        responses = tf.math.divide_no_nan(responses, responses[:, :1])
+        return convolve(audio, self.shaped(responses, drawn), lengths)
+
+    def shaped(self, responses: Tensor, drawn: Drawn) -> Tensor:
+        return responses
 
     def describe(self, drawn: Drawn) -> Mapping[str, object]:
         return {self.columns[0]: str(self.split.impulse_responses.entries[drawn["file"]].path)}

@@ -4,7 +4,6 @@ Otherwise speech that was recorded at a lower rate would teach the model that al
 is noise. At 16 kHz no band is measured, and so nothing is changed.
 """
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -35,15 +34,11 @@ class SameBand(Effect):
     def is_on(cls, values: Mapping[str, Any], files: Sources | Split) -> bool:
         return isinstance(files, Split) and files.rate_hz != DEFAULT_RATE_HZ
 
-    @functools.cached_property
-    def _bands_hz(self) -> np.ndarray:
-        return np.array([found.band_hz for found in self.split.speech.measurements], np.float32)
-
     def choose(self, draws: EffectDraws) -> np.ndarray:
-        return self._bands_hz[draws.rows] < _WHOLE_BAND * self.rate_hz
+        return draws.band_hz < _WHOLE_BAND * self.rate_hz
 
     def draw(self, draws: EffectDraws) -> Drawn:
-        return {"speech_band_hz": self._bands_hz[draws.rows]}
+        return {"speech_band_hz": draws.band_hz}
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
         from se_tf.pipeline.mixing.convolution import band_passed

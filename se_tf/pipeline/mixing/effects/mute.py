@@ -1,0 +1,39 @@
+"""A stretch of digital silence in both the input and the target, as a mute button leaves it."""
+
+from se_tf.pipeline.mixing.effects.base import (
+    Drawn,
+    Effect,
+    EffectDraws,
+    Tensor,
+    probability_of,
+    register_effect,
+)
+from se_tf.util.setting import Setting
+
+_PLACE = (0.0, 0.8)
+
+
+class Mute(Effect):
+    signals = ("speech", "mix")
+    columns = ("mute_place", "mute_seconds")
+    probability = probability_of("training examples that are muted for a while")
+    seconds = Setting((0.05, 0.8), "length of a mute.", 0, 600)
+    order, edits_speech = 300, True
+
+    def draw(self, draws: EffectDraws) -> Drawn:
+        return {
+            "mute_place": draws.uniform("place", _PLACE),
+            "mute_seconds": draws.uniform("seconds", self.seconds),
+        }
+
+    def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
+        import tensorflow as tf
+
+        from se_tf.pipeline.mixing import timing
+
+        since = timing.samples_since(timing.sample_at(drawn["mute_place"], lengths), audio)
+        is_muted = (since >= 0) & (since < drawn["mute_seconds"][:, None] * self.rate_hz)
+        return tf.where(is_muted, 0.0, audio)
+
+
+register_effect("mute", Mute)

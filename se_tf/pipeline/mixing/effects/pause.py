@@ -1,0 +1,45 @@
+"""A pause in the speech, in which only the noise is heard. What follows it comes later."""
+
+import numpy as np
+
+from se_tf.pipeline.mixing.effects.base import (
+    Drawn,
+    Effect,
+    EffectDraws,
+    Tensor,
+    probability_of,
+    register_effect,
+)
+from se_tf.util.setting import Setting
+
+_PLACE = (-0.8, 0.8)  # Half are under 0, and come before the first word.
+_FADE_SECONDS = 0.005
+
+
+class Pause(Effect):
+    columns = ("pause_place", "pause_seconds")
+    probability = probability_of("training examples whose speech gets a pause")
+    seconds = Setting((0.2, 1.5), "length of a pause.", 0, 600)
+    order, edits_speech = 5, True
+
+    def draw(self, draws: EffectDraws) -> Drawn:
+        return {
+            "pause_place": np.maximum(draws.uniform("place", _PLACE), 0),
+            "pause_seconds": draws.uniform("seconds", self.seconds),
+        }
+
+    def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
+        import tensorflow as tf
+
+        from se_tf.pipeline.mixing import timing
+
+        since = timing.samples_since(timing.sample_at(drawn["pause_place"], lengths), audio)
+        gap, fade = tf.round(drawn["pause_seconds"] * self.rate_hz), _FADE_SECONDS * self.rate_hz
+        shifts = zip(tf.unstack(audio), tf.unstack(tf.cast(gap, tf.int32)), strict=True)
+        later = tf.stack([tf.roll(row, shift, 0) for row, shift in shifts])
+        return audio * timing.rising(-since, fade) + later * timing.rising(
+            since - gap[:, None], fade
+        )
+
+
+register_effect("pause", Pause)

@@ -1,0 +1,82 @@
+"""Another talker takes over within an example, at a level of their own. Both are the target."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from se_tf.corpus.settings import Sources
+from se_tf.corpus.splits import Split
+from se_tf.pipeline.mixing.effects.base import (
+    Drawn,
+    Effect,
+    EffectDraws,
+    Tensor,
+    probability_of,
+    register_effect,
+)
+from se_tf.util.errors import InputError, named
+from se_tf.util.setting import Setting
+
+_PLACE = (0.1, 0.9)
+_FADE_SECONDS = 0.02  # One fades out before the other fades in.
+
+
+class Turn(Effect):
+    columns = ("turn_filename", "turn_offset_samples", "turn_place", "turn_db")
+    probability = probability_of("training examples in which another utterance takes over")
+    db = Setting((-30.0, 10.0), "level of the second utterance, against the first.", -100, 100)
+    order, edits_speech = 3, True
+
+    @classmethod
+    def is_on(cls, values: Mapping[str, Any], files: Sources | Split) -> bool:
+        if values["probability"] and files.noisy:
+            raise InputError(
+                f"{named('audio_aug_turn_probability')}: ready-made pairs cannot take turns. Mix "
+                "the noise with se_tf, or drop this."
+            )
+        return bool(values["probability"])
+
+    def draw(self, draws: EffectDraws) -> Drawn:
+        speech = self.split.speech
+        others = (draws.rows + 1 + draws.integers("file", len(speech) - 1)) % len(speech)
+        # It starts in its first half, so that it has something left to say.
+        offsets = (draws.uniform("offset", (0, 0.5)) * speech.lengths[others]).astype(np.int64)
+        db = draws.uniform("db", self.db)
+        return {
+            "file": others,
+            "offset": offsets,
+            "rest": speech.lengths[others] - offsets,
+            "place": draws.uniform("place", _PLACE),
+            "db": db,
+            "gain": 10 ** (db / 20) * np.sqrt(speech.powers[draws.rows] / speech.powers[others]),
+        }
+
+    def band_after(self, band_hz: np.ndarray, drawn: Drawn) -> np.ndarray:
+        return np.minimum(band_hz, self.split.speech.bands_hz[drawn["file"]])
+
+    def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
+        import tensorflow as tf
+
+        from se_tf.pipeline.mixing import timing
+
+        moment, fade = timing.sample_at(drawn["place"], lengths), _FADE_SECONDS * self.rate_hz
+        start = tf.cast(moment[:, 0], tf.int64)
+        sizes = tf.minimum(drawn["rest"], lengths - start)
+        rows = self.windows("speech").read(
+            drawn["file"], drawn["offset"], sizes, tf.shape(audio, tf.int64)[1]
+        )
+        second = tf.stack(
+            [tf.roll(row, at, 0) for row, at in zip(rows, tf.unstack(start), strict=True)]
+        )
+        since = timing.samples_since(moment, audio)
+        second *= drawn["gain"][:, None] * timing.rising(since, fade)
+        return audio * timing.rising(-since, fade) + second
+
+    def describe(self, drawn: Drawn) -> Mapping[str, object]:
+        path = str(self.split.speech.entries[drawn["file"]].path)
+        cells = (path, *(drawn[name].tolist() for name in ("offset", "place", "db")))
+        return dict(zip(self.columns, cells, strict=True))
+
+
+register_effect("turn", Turn)

@@ -1,0 +1,177 @@
+"""The effects of speed, turns, levels, pauses and mutes, and generated noise."""
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+from scipy import signal
+
+import se_tf
+from se_tf.corpus.settings import LoadSettings
+from tests.helpers import hiss, level_db, load_split, mixes, training_batches, write
+
+PLAIN = {"audio_gain_db": (-20, -20)}  # So that the target is the file, a tenth as loud.
+NEW = "speed noise_speed turn level_change pause mute coloured_noise hum".split()
+
+
+@pytest.fixture(scope="module")
+def split(small):
+    return load_split(speech=small / "train.csv", noise=small / "noise/train")
+
+
+def file_of(mix, column="wav_filename"):
+    return 0.1 * soundfile.read(mix[column])[0]
+
+
+def chosen(split, column, crop_seconds=0, **settings):
+    found = mixes(training_batches(split, crop_seconds=crop_seconds, **PLAIN | settings))
+    with_it = [mix for mix in found if mix[column] is not None]
+    assert 8 < len(with_it) < 24
+    for mix in (mix for mix in found if mix[column] is None):
+        expected = file_of(mix)[mix["offset_samples"] :][: mix["length_samples"]]
+        np.testing.assert_allclose(mix["clean"], expected, atol=1e-6)
+    return with_it
+
+
+def assert_played_at(found, window, speed):
+    """Compares the band that soxr keeps too, away from the ends."""
+    expected = soxr.resample(window, 16000 * speed, 16000)[: len(found)]
+    edge_hz = 6800 * min(speed, 1)
+    low = signal.butter(12, edge_hz, fs=16000, output="sos")
+    a, b = (signal.sosfilt(low, x[: len(expected)])[200:-200] for x in (found, expected))
+    assert level_db(a / a.std() - b / b.std()) < -30
+    return level_db(a) - level_db(b)
+
+
+@pytest.mark.parametrize("crop_seconds", [0, 0.5])
+def test_another_speed_equals_soxrs(split, crop_seconds):
+    found = chosen(split, "speed", crop_seconds, speed_probability=0.5, speed_factor=(0.5, 2))
+    speeds = [mix["speed"] for mix in found]
+    assert 0.5 <= min(speeds) < 0.8 and 1.3 < max(speeds) <= 2
+    for mix, speed in zip(found, speeds, strict=True):
+        whole = file_of(mix)
+        assert len(mix["clean"]) == pytest.approx(16000 * crop_seconds or len(whole) / speed, abs=1)
+        gain_db = assert_played_at(mix["clean"], whole[mix["offset_samples"] :], speed)
+        assert gain_db == pytest.approx(0, abs=0.05)
+
+
+def test_noise_gets_a_speed_of_its_own_and_keeps_its_snr(split):
+    for mix in chosen(split, "noise_speed", noise_speed_probability=0.5):
+        added, source = mix["noisy"] - mix["clean"], file_of(mix, "noise_filename")
+        window = np.take(
+            source, mix["noise_offset_samples"] + np.arange(2 * len(added)), mode="wrap"
+        )
+        assert_played_at(added, window, mix["noise_speed"])
+        assert level_db(mix["clean"]) - level_db(added) == pytest.approx(mix["snr_db"], abs=0.01)
+
+
+def test_a_faster_tone_does_not_fold_over_and_slower_speech_narrows_its_noise(tmp_path):
+    tones = np.sin(np.outer([1000, 20000], np.arange(48000) * 2 * np.pi / 48000)).sum(0)
+    speech = [
+        write(tmp_path / "s.wav", tones * np.hanning(48000) / 4 + hiss(0, 48000, 0.01), 48000)
+    ]
+    noise = write(tmp_path / "n.wav", hiss(1, 200000), 48000)
+    wide = load_split(load=LoadSettings(rate_hz=48000), speech=speech, noise=noise)
+    fast, slow = (
+        mixes(training_batches(wide, 1, "none", speed_probability=1, speed_factor=(f, f)))[0]
+        for f in (2, 0.5)
+    )
+    hz, power = signal.welch(fast["clean"], 48000, nperseg=480)
+    assert hz[power.argmax()] == 2000 and power[hz > 3000].max() < 1e-3 * power.max()
+    assert fast["speech_band_hz"] is None and slow["speech_band_hz"] == 12000
+
+
+def test_another_utterance_takes_over_at_its_level(split):
+    for mix in chosen(split, "turn_filename", turn_probability=0.5):
+        first, second = file_of(mix), file_of(mix, "turn_filename")
+        at = int(np.float32(mix["turn_place"]) * np.float32(len(first)))
+        gain = 10 ** ((level_db(first) + mix["turn_db"] - level_db(second)) / 20)
+        rest = np.pad(gain * second[mix["turn_offset_samples"] :], (0, len(first)))[
+            : len(first) - at
+        ]
+        assert mix["turn_filename"] != mix["wav_filename"] and mix["clean"][at] == 0
+        np.testing.assert_allclose(mix["clean"][: at - 320], first[: at - 320], atol=1e-6)
+        np.testing.assert_allclose(mix["clean"][at + 320 :], rest[320:], atol=1e-5)
+
+
+def test_ready_made_pairs_cannot_take_turns(small):
+    pairs = load_split(speech=small / "train.csv", noisy=small / "speech")
+    with pytest.raises(se_tf.InputError, match="cannot take turns"):
+        training_batches(pairs, turn_probability=0.5)
+
+
+def test_the_level_changes_once_and_the_louder_part_keeps_its_own(split):
+    for mix in chosen(split, "level_change_db", level_change_probability=0.5):
+        whole, db = file_of(mix), mix["level_change_db"]
+        start = int(mix["level_change_place"] * len(whole))
+        end = start + int(mix["level_change_seconds"] * 16000) + 2
+        for part, gain_db in (slice(start), -max(db, 0)), (slice(end, None), min(db, 0)):
+            np.testing.assert_allclose(
+                mix["clean"][part], whole[part] * 10 ** (gain_db / 20), atol=1e-6
+            )
+
+
+def test_a_pause_delays_the_speech_and_leaves_the_noise_as_it_was(split):
+    plain = {m["wav_filename"]: m for m in mixes(training_batches(split, **PLAIN))}
+    for mix in chosen(split, "pause_seconds", pause_probability=0.5, pause_seconds=(0.25, 0.25)):
+        whole, before = file_of(mix), plain[mix["wav_filename"]]
+        at = int(np.float32(mix["pause_place"]) * np.float32(len(whole)))
+        assert not mix["clean"][at : at + 4000].any()
+        np.testing.assert_allclose(mix["clean"][at + 4080 :], whole[at + 80 : -4000], atol=1e-6)
+        np.testing.assert_allclose(*(m["noisy"] - m["clean"] for m in (mix, before)), atol=1e-6)
+
+
+def test_a_mute_silences_both_sides_and_nothing_else(split):
+    plain = {m["wav_filename"]: m for m in mixes(training_batches(split, **PLAIN))}
+    for mix in chosen(split, "mute_seconds", mute_probability=0.5, mute_seconds=(0.125, 0.125)):
+        at = int(np.float32(mix["mute_place"]) * np.float32(len(mix["clean"])))
+        for side in "clean", "noisy":
+            expected = plain[mix["wav_filename"]][side].copy()
+            expected[at : at + 2000] = 0
+            np.testing.assert_allclose(mix[side], expected, atol=1e-7)
+
+
+def added_layer(mix):
+    """What is in the noise beside its recording, and how far above that it is."""
+    added = mix["noisy"] - mix["clean"]
+    source = file_of(mix, "noise_filename")
+    window = np.take(source, mix["noise_offset_samples"] + np.arange(len(added)), mode="wrap")
+    recorded = window * (added @ window) / (window @ window)
+    assert level_db(mix["clean"]) - level_db(added) == pytest.approx(mix["snr_db"], abs=0.01)
+    return added - recorded, level_db(added - recorded) - level_db(recorded)
+
+
+@pytest.mark.parametrize("slope_db", [-6, 0])
+def test_coloured_noise_has_its_level_and_slope_and_is_new_each_time(split, slope_db):
+    settings = {"coloured_noise_db": (3, 3), "coloured_noise_slope_db": (slope_db, slope_db)}
+    found = chosen(split, "noise_coloured_db", coloured_noise_probability=0.5, **settings)
+    layers, levels_db = zip(*map(added_layer, found), strict=True)
+    assert np.median(levels_db) == pytest.approx(3, abs=0.3)
+    hz, powers = signal.welch(np.array([x[:20000] for x in layers]), 16000, nperseg=512)
+    octaves = [
+        np.log10(powers[:, (hz >= low) & (hz < 2 * low)].mean(1)) for low in 125 * 2 ** np.arange(6)
+    ]
+    assert 10 * np.polyfit(range(6), np.mean(octaves, 1), 1)[0] == pytest.approx(slope_db, abs=0.7)
+    assert np.abs(np.corrcoef([np.diff(x[:20000]) for x in layers[:2]])[0, 1]) < 0.1
+
+
+def test_hum_has_its_level_and_its_period(split):
+    found = chosen(split, "noise_hum_hz", hum_probability=0.5, hum_db=(20, 20))
+    assert {50, 60, 100, 120} & {mix["noise_hum_hz"] for mix in found}
+    for mix in found:
+        layer, above_db = added_layer(mix)
+        assert above_db == pytest.approx(20, abs=3)
+        if mix["noise_hum_hz"] in (50, 60, 100, 120):  # All of these repeat after 0.1 s.
+            assert level_db(layer[1600:] - layer[:-1600]) < level_db(layer) - 20
+
+
+@pytest.mark.parametrize("crop_seconds", [0, 0.3])
+def test_all_effects_together_keep_the_padding_and_the_full_scale(split, crop_seconds):
+    settings = {f"{name}_probability": 0.6 for name in [*NEW, "filter", "bandpass"]}
+    batches = training_batches(split, crop_seconds=crop_seconds, n_noises=(0, 2), **settings)
+    first, again = (list(batches.epoch(1).as_numpy_iterator()) for _ in range(2))
+    np.testing.assert_equal(first, again)
+    for batch in first:
+        is_padding = np.arange(batch["noisy"].shape[1]) >= batch["length"][:, None]
+        for side in "clean", "noisy":
+            assert np.abs(batch[side]).max() <= 1 and not batch[side][is_padding].any()
