@@ -1,10 +1,11 @@
-"""The runs in fixtures/checkpoints. `python -m tests.stored_runs` adds those of a new format.
+"""The runs in fixtures/checkpoints. `python -m tests.stored_runs MODEL RATE_HZ` adds one.
 
 A released format's folders are never written again: they are what users have on their disks.
 """
 
 import os
 import shutil
+import sys
 
 import numpy as np
 
@@ -49,4 +50,4 @@ def store(model, rate_hz):
 
 if __name__ == "__main__":
     runtime.start()
-    store("light", 8000)
+    store(sys.argv[1], int(sys.argv[2]))

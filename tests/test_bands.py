@@ -1,4 +1,4 @@
-"""The parts of `light`'s `bands` size: its loss and its optimiser."""
+"""The size `bands`: its transforms, upper band, backward layers, loss and optimiser."""
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ from se_tf import audio, models
 from se_tf.inference import cpu_kernels
 from se_tf.models import kernels, spectra
 from se_tf.models.light import losses
+from se_tf.scoring import metrics
 from se_tf.scoring.metrics.pesq import pesq
 from se_tf.scoring.metrics.si_sdr import si_sdr_db
 from se_tf.training import muon
@@ -33,6 +34,41 @@ def test_training_computes_what_streaming_does(model):
     np.testing.assert_allclose(trained, streamed, atol=1e-5)
 
 
+@pytest.mark.parametrize("size", [256, 510, 512, 768, 1024, 1536])
+def test_transforms_by_products_equal_numpys(size):
+    frames = hiss(0, (2, 3, size), 1)
+    with kernels.using(cpu_kernels.InsideXla()):
+        real, imaginary = spectra.rfft(tf.constant(frames))
+        np.testing.assert_allclose(spectra.irfft((real, imaginary)), frames, atol=1e-5)
+    np.testing.assert_allclose(
+        real.numpy() + 1j * imaginary.numpy(), np.fft.rfft(frames), atol=2e-4
+    )
+
+
+def narrow(name, rate_hz=16000):
+    settings = {"width": 8, "units": 16, "upper_units": 8}
+    return models.build(models.ModelSpec(name, "bands", settings, rate_hz), seed=rate_hz)
+
+
+@pytest.mark.parametrize("rate_hz", [24000, 48000])
+def test_the_same_weights_give_the_same_low_band_at_a_higher_rate(rate_hz):
+    low, high = narrow("light"), narrow("light", rate_hz)
+    high.assign(low.arrays())
+    noisy = audio.resample(audio.resample(CLEAN[:16000], 16000, 12000), 12000, 16000)
+    noisy += hiss(0, 16000, 1e-3)
+    found = high(audio.resample(noisy, 16000, rate_hz)[None])[0].numpy()
+    assert si_sdr_db(low(noisy[None])[0].numpy(), audio.resample(found, rate_hz, 16000)) > 30
+
+
+def test_offline_starts_as_the_causal_model_and_can_learn_to_look_ahead():
+    causal, offline, noisy = narrow("light"), narrow("offline"), hiss(0, (1, 4000))
+    offline.assign(offline.arrays() | causal.arrays())
+    np.testing.assert_allclose(offline(noisy), causal(noisy), atol=1e-6)
+    offline.assign({name: x + hiss(1, x.shape) for name, x in offline.arrays().items()})
+    changed = np.concatenate([noisy[:, :3000], 5 * noisy[:, 3000:]], axis=1)
+    assert np.abs(offline(changed) - offline(noisy))[0, 1500:2400].max() > 1e-4
+
+
 def test_the_loss_skips_padding_other_examples_and_the_level(model):
     clean, noisy = hiss(0, (2, 2048)), hiss(0, (2, 2048)) + hiss(1, (2, 2048))
     noisy[0, 1000:], lengths = 0, tf.constant([1000, 2048])
@@ -50,6 +86,16 @@ def test_the_disturbance_ranks_degradations_as_pesq_does(model):
     found = losses.disturbance(estimate, target, tf.constant([250]))
     assert scipy.stats.spearmanr(found, [pesq(clean, x, 16000) for x in mixes])[0] < -0.9
     assert float(losses.disturbance(target, target, tf.constant([250]))[0]) < 0.02
+
+
+def test_the_envelope_error_follows_estoi(model):
+    clean = CLEAN / CLEAN.std()
+    noises = [x / x.std() for x in (NOISE, hiss(0, len(clean)))]
+    mixes = np.float32([clean + 10 ** (-snr / 20) * x for snr in (-5, 5, 15, 25) for x in noises])
+    estimate, target = (model.frames_as_streamed(x) for x in (mixes, np.tile(clean, (8, 1))))
+    expected = [1 - metrics.score(clean, x)["estoi"] for x in mixes]
+    assert np.corrcoef(losses.envelope_error(estimate, target), expected)[0, 1] > 0.98
+    assert not losses.envelope_error(target, target).numpy().any()
 
 
 def test_the_losses_si_sdr_is_the_metric_below_its_ceiling():

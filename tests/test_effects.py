@@ -1,6 +1,7 @@
-"""The effects of speed, turns, levels, pauses and mutes, and generated noise."""
+"""The effects that change voices, timing and rooms, and those that generate noise."""
 
 import numpy as np
+import parselmouth
 import pytest
 import soundfile
 import soxr
@@ -11,7 +12,8 @@ from se_tf.corpus.settings import LoadSettings
 from tests.helpers import hiss, level_db, load_split, mixes, training_batches, write
 
 PLAIN = {"audio_gain_db": (-20, -20)}  # So that the target is the file, a tenth as loud.
-NEW = "speed noise_speed turn level_change pause mute coloured_noise hum".split()
+EFFECTS = """speed noise_speed pitch held_vowel whisper turn level_change pause mute babble clatter
+    coloured_noise hum filter bandpass""".split()
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +81,58 @@ def test_a_faster_tone_does_not_fold_over_and_slower_speech_narrows_its_noise(tm
     hz, power = signal.welch(fast["clean"], 48000, nperseg=480)
     assert hz[power.argmax()] == 2000 and power[hz > 3000].max() < 1e-3 * power.max()
     assert fast["speech_band_hz"] is None and slow["speech_band_hz"] == 12000
+
+
+def voiced_hz(x, ceiling_hz=900):
+    """By Praat, for every 10 ms; 0 where there is no voice."""
+    pitch = parselmouth.Sound(x.astype(np.float64), 16000).to_pitch(0.01, 60, ceiling_hz)
+    return pitch.selected_array["frequency"]
+
+
+def envelope(x):
+    return np.log(np.square(x[: len(x) // 640 * 640]).reshape(-1, 640).mean(axis=1) + 1e-10)
+
+
+def test_speech_gets_the_drawn_pitch_and_keeps_its_syllables(split):
+    found = chosen(split, "pitch_hz", pitch_probability=0.5, pitch_hz=(400, 600))
+    heard = [np.median(own[own > 0]) for own in (voiced_hz(mix["clean"]) for mix in found)]
+    semitones = 12 * np.log2(np.divide(heard, [mix["pitch_hz"] for mix in found]))
+    assert np.median(np.abs(semitones)) < 1
+    for mix in found:
+        assert np.corrcoef(envelope(mix["clean"]), envelope(file_of(mix)))[0, 1] > 0.9
+
+
+def test_a_held_vowel_is_voiced_and_steady_to_the_end(split):
+    settings = {"held_vowel_probability": 0.5, "held_vowel_seconds": (5, 5)}
+    ends = [mix["clean"][-8000:] for mix in chosen(split, "held_vowel_seconds", **settings)]
+    assert np.mean([voiced_hz(x) > 0 for x in ends]) > 0.95
+    assert np.median([np.std(np.log2(voiced_hz(x) + 1)) for x in ends]) < 1 / 12
+    assert max(np.ptp(envelope(x)) for x in ends) < np.log(10)
+
+
+def test_a_whisper_has_no_pitch_and_keeps_its_syllables(split):
+    found = chosen(split, "whispered", whisper_probability=0.5)
+    pairs = [(mix["clean"], file_of(mix)) for mix in found]
+    after, before = np.mean([[np.mean(voiced_hz(x, 400) > 0) for x in own] for own in pairs], 0)
+    assert after < 0.2 * before
+    assert np.median([np.corrcoef(*map(envelope, own))[0, 1] for own in pairs]) > 0.8
+
+
+def test_a_room_stays_in_the_target_with_its_reflections_at_the_drawn_level(small, tmp_path):
+    response = np.concatenate([[0.9], np.zeros(99), hiss(0, 900, 0.05)])
+    files = {"speech": small / "train.csv", "noise": small / "noise/train"}
+    split = load_split(impulse_responses=write(tmp_path / "room.wav", response), **files)
+    settings = {"reverb_probability": 0, "room_probability": 1, "noise_room_probability": 1}
+    for mix in mixes(training_batches(split, **PLAIN | settings))[:8]:
+        added, source = mix["noisy"] - mix["clean"], file_of(mix, "noise_filename")
+        window = np.take(source, mix["noise_offset_samples"] + np.arange(len(added)), mode="wrap")
+        for found, dry, db in (
+            (mix["clean"], file_of(mix), mix["room_direct_db"]),
+            (added, window, mix["noise_room_direct_db"]),
+        ):
+            tail = response[1:] / np.linalg.norm(response[1:]) * 10 ** (-db / 20)
+            expected = signal.fftconvolve(dry, np.r_[1, tail])[: len(dry)]
+            np.testing.assert_allclose(found / found.std(), expected / expected.std(), atol=1e-3)
 
 
 def test_another_utterance_takes_over_at_its_level(split):
@@ -155,6 +209,25 @@ def test_coloured_noise_has_its_level_and_slope_and_is_new_each_time(split, slop
     assert np.abs(np.corrcoef([np.diff(x[:20000]) for x in layers[:2]])[0, 1]) < 0.1
 
 
+def test_babble_is_made_of_the_other_utterances_at_its_level(tmp_path):
+    tones = 0.3 * np.sin(2 * np.pi * np.outer(500 * np.arange(1, 9), np.arange(16000) / 16000))
+    speech = [write(tmp_path / f"{n}.wav", x) for n, x in enumerate(tones)]
+    split = load_split(speech=speech, noise=write(tmp_path / "noise.wav", hiss(0, 40000)))
+    settings = {"babble_probability": 1, "babble_db": (10, 10)}
+    for mix in mixes(training_batches(split, 8, "none", **PLAIN | settings)):
+        layer, above_db = added_layer(mix)
+        shares = np.abs(np.fft.rfft(layer)[500:4001:500]) ** 2 / (8000 * layer @ layer)
+        assert above_db == pytest.approx(10, abs=0.5) and shares.sum() > 0.99
+        assert shares[np.abs(tones @ mix["clean"]).argmax()] < 1e-3 and sum(shares > 1e-3) > 2
+
+
+def test_clatter_has_its_level_and_comes_in_knocks(split):
+    found = chosen(split, "noise_clatter_db", clatter_probability=0.5, clatter_db=(10, 10))
+    layers, levels_db = zip(*map(added_layer, found), strict=True)
+    assert np.median(levels_db) == pytest.approx(10, abs=0.5)
+    assert min(np.mean(x**4) / np.mean(x**2) ** 2 for x in layers) > 8  # A hiss has 3.
+
+
 def test_hum_has_its_level_and_its_period(split):
     found = chosen(split, "noise_hum_hz", hum_probability=0.5, hum_db=(20, 20))
     assert {50, 60, 100, 120} & {mix["noise_hum_hz"] for mix in found}
@@ -167,7 +240,7 @@ def test_hum_has_its_level_and_its_period(split):
 
 @pytest.mark.parametrize("crop_seconds", [0, 0.3])
 def test_all_effects_together_keep_the_padding_and_the_full_scale(split, crop_seconds):
-    settings = {f"{name}_probability": 0.6 for name in [*NEW, "filter", "bandpass"]}
+    settings = {f"{name}_probability": 0.6 for name in EFFECTS}
     batches = training_batches(split, crop_seconds=crop_seconds, n_noises=(0, 2), **settings)
     first, again = (list(batches.epoch(1).as_numpy_iterator()) for _ in range(2))
     np.testing.assert_equal(first, again)

@@ -8,11 +8,11 @@ import tensorflow as tf
 
 import se_tf
 from se_tf import models
-from se_tf.inference import cpu_kernels
+from se_tf.inference import cpu_kernels, cpu_recurrence
 from se_tf.inference.enhancer import Enhancer
 from se_tf.inference.keras_network import KerasNetwork
 from se_tf.models import kernels
-from se_tf.models.light import gru_mask, recurrence
+from se_tf.models.light import gru_mask
 from se_tf.models.unet import front_end, ncsnpp
 from tests.helpers import hiss
 from tests.signals import CLEAN, NETWORK_GOLDENS, NOISY, golden_weights, summary
@@ -188,7 +188,7 @@ def test_own_recurrence_equals_keras_with_its_gradients():
             total = tf.reduce_sum(output * weights)
         return [output, *tape.gradient(total, [x, *(w.value for w in layer.trainable_weights)])]
 
-    ours = outcome(lambda: recurrence.run_from_silence(layer, x))
+    ours = outcome(lambda: cpu_recurrence.run_from_silence(layer, x))
     stock = outcome(lambda: tf.transpose(layer(tf.transpose(x, (1, 0, 2)))[0], (1, 0, 2)))
     for found, expected in zip(ours, stock, strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)

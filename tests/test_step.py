@@ -150,6 +150,25 @@ def test_weights_after_xla_steps_equal_those_without_xla():
         assert np.linalg.norm(found[name] - array) <= 0.01 * moved, name
 
 
+def test_two_halves_at_once_give_the_whole_batchs_step_to_the_chosen_layers_alone():
+    spec = models.ModelSpec("light", "bands", {"width": 4, "units": 8, "upper_units": 4}, 24000)
+    halves, whole = (
+        Stepper(
+            spec,
+            OptimizerSettings(train_layers="upper"),
+            DeviceSettings(xla=False, gradient_accumulation_steps=parts),
+            *(Devices(cluster.Worker()), 4, 1000, 0),
+        )
+        for parts in (None, 1)
+    )
+    before = halves.model.arrays()
+    (losses, norm), (expected, its_norm) = (s(BATCH, 1e-3, 0.5, 1.0) for s in (halves, whole))
+    assert (halves.micro_batches, whole.micro_batches) == (2, 1)
+    np.testing.assert_allclose([*losses, norm], [*expected, its_norm], rtol=1e-4)
+    for name, after in halves.average.arrays().items():
+        assert (after != before[name]).any() == name.startswith("upper"), name
+
+
 def test_a_non_finite_gradient_moves_nothing():
     step = stepper()
     before = step.arrays()

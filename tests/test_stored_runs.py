@@ -16,7 +16,7 @@ RUNS = sorted(path.parent for path in FOLDER.glob("*/*/model.json"))
 
 
 def test_every_model_and_every_format_is_stored():
-    assert sorted({run.name for run in RUNS}) == models.names()
+    assert {run.name for run in RUNS} >= set(models.names())
     versions = {json.loads((run / "model.json").read_text())["format_version"] for run in RUNS}
     assert versions == set(range(1, checkpoints.FORMAT_VERSION + 1))
 

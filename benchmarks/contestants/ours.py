@@ -13,6 +13,7 @@ from se_tf.corpus import splits
 from se_tf.corpus.settings import LoadSettings, Sources
 from se_tf.inference.enhancer import Enhancer
 from se_tf.inference.keras_network import KerasNetwork
+from se_tf.models import kernels
 from se_tf.pipeline.batches import Batches
 from se_tf.pipeline.mixing import mixer
 from se_tf.pipeline.mixing.settings import MixSettings
@@ -102,7 +103,8 @@ def unet_forward(corpus: Path, scratch: Path) -> Repeat:
 def light_training(corpus: Path, scratch: Path, form: str, figure: str = "rate") -> Repeat:
     """`plain` is the same network on Keras's own GRU layers, without XLA."""
     stepper = _stepper("light", "small", xla=False if form == "plain" else None)
-    stepper._kernels.has_own_recurrence = form != "plain"
+    if form == "plain":
+        stepper._kernels = kernels.Kernels()
     feed = pace.Feed(_batches(corpus).stream(keys=_KEYS), scratch, 0).__enter__()
 
     def repeat() -> float:

@@ -44,7 +44,7 @@ def scores(
     clean: np.ndarray, noisy: np.ndarray, output: np.ndarray, rate_hz: int
 ) -> dict[str, float]:
     found = metrics.score(clean, output, rate_hz=rate_hz)
-    titled = {metric.title: found[metric.name] for metric in metrics.DEFAULT}
+    titled = {metric.title: float(found[metric.name]) for metric in metrics.DEFAULT}
     has_high_band = rate_hz >= 2 * HIGH_BAND_HZ[1]
     return titled | (high_band_scores(clean, noisy, output, rate_hz) if has_high_band else {})
 

@@ -112,10 +112,10 @@ def speech_lists(corpus: Path, extra: Path, folder: Path) -> dict[str, Rows]:
     found: dict[str, Rows] = {"speech": [], "full_band_speech": []}
     for path, speaker in listed + [(path, path.parent.name) for path in studio]:
         if range_db(read([path])) >= MIN_RANGE_DB:
-            found["speech"].append(row := (path, {"speaker": speaker}))
+            found["speech"].append((path, {"speaker": speaker}))
             samples, rate_hz, *_ = audio.read_channels(path)
             if rate_hz == FULL_RATE and upper_edge_hz(samples[:, 0], rate_hz) > MIN_FULL_BAND_HZ:
-                found["full_band_speech"].append(row)
+                found["full_band_speech"].append(found["speech"][-1])
     print(f"Kept {len(found['speech'])} of {len(listed) + len(studio)} clips of speech.")
     return found
 

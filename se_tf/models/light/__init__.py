@@ -24,7 +24,7 @@ registry.add(
 registry.add(
     "offline",
     f"{__name__}.offline:Offline",
-    sizes={"bands": _BANDS},
+    sizes={"bands": _BANDS, "tiny": {"width": 8, "units": 16}},
     optimizer=_ADAM,
     optimizer_by_size={"bands": _MUON},
     exports_to_onnx=True,

@@ -1,7 +1,7 @@
 """A room, from an impulse response. The target stays dry, and aligned with the direct sound."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,8 +19,8 @@ from se_tf.pipeline.mixing.effects.base import (
 
 class Reverb(Effect):
     signals = ("noisy_speech",)
-    splits = SPLITS
-    columns = ("impulse_response_filename",)
+    splits: ClassVar[tuple[str, ...]] = SPLITS
+    columns: ClassVar[tuple[str, ...]] = ("impulse_response_filename",)
     probability = probability_of("examples that get an impulse response", 0.5)
     order, chance_stream = 30, "reverberant"
     longest_seconds = 4
