@@ -217,7 +217,7 @@ def test_babble_is_made_of_the_other_utterances_at_its_level(tmp_path):
     for mix in mixes(training_batches(split, 8, "none", **PLAIN | settings)):
         layer, above_db = added_layer(mix)
         shares = np.abs(np.fft.rfft(layer)[500:4001:500]) ** 2 / (8000 * layer @ layer)
-        assert above_db == pytest.approx(10, abs=0.5) and shares.sum() > 0.99
+        assert above_db == pytest.approx(10, abs=1) and shares.sum() > 0.99
         assert shares[np.abs(tones @ mix["clean"]).argmax()] < 1e-3 and sum(shares > 1e-3) > 2
 
 

@@ -75,6 +75,28 @@ def test_exports_equal_keras_in_their_own_runtimes(exported, tmp_path):
         np.testing.assert_allclose(soundfile.read(target)[0], expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", checkpoints.SHIPPED_FOLDERS)
+def test_a_shipped_model_is_exported_with_its_full_band(name, tmp_path, capsys):
+    flags = [f"--checkpoint_dir={name}", "--model_rate_hz=48000", "--export_formats=onnx"]
+    run_here(capsys, "export", *flags, f"--output_dir={tmp_path}").check()
+    exported, shipped = (se_tf.Enhancer.load(path) for path in (tmp_path, name))
+    assert (exported.model_rate_hz, shipped.model_rate_hz) == (48000, 16000)
+    np.testing.assert_allclose(
+        *(own.enhance(NOISY, 48000) for own in (exported, shipped)), atol=1e-5
+    )
+
+
+def test_the_shipped_models_export_keeps_the_interface_of_release_18981cb(tmp_path, capsys):
+    run_here(capsys, "export", f"--output_dir={tmp_path}", "--export_formats=onnx").check()
+    assert json.loads((tmp_path / "export.json").read_text()) == {
+        "format_version": 1,
+        "sample_rate_hz": 16000,
+        "hop_samples": 256,
+        "delay_samples": 256,
+        "state_size": 3201,
+    }
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -99,14 +121,16 @@ def test_a_damaged_or_newer_export_is_refused(tmp_path):
             se_tf.Enhancer.load(tmp_path)
 
 
-def test_fine_tuning_starts_from_the_shipped_model_and_resumes(small, tmp_path, capsys):
+@pytest.mark.parametrize(("name", "model"), [("shipped", "light"), ("shipped-offline", "offline")])
+def test_fine_tuning_starts_from_a_shipped_model_and_resumes(small, tmp_path, capsys, name, model):
     flags = [f"--flagfile={small}/data.flags", "--test_files=", "--crop_seconds=0.5", "--noxla"]
-    flags += ["--load_checkpoint_dir=shipped", f"--checkpoint_dir={tmp_path}"]
+    flags += [f"--load_checkpoint_dir={name}", f"--checkpoint_dir={tmp_path}"]
+    flags += [f"--model={model}", "--model_size=bands"]
     run_here(capsys, "train", *flags, "--max_steps=2").check()
     saved = f"--flagfile={tmp_path}/flags.txt"
     assert "Resuming from step 2" in run_here(capsys, "train", saved, "--max_steps=4").check().err
     assert "--optimizer was" in run_here(capsys, "train", saved, "--optimizer=adam").refusal()
-    tuned, shipped = (se_tf.Enhancer.load(path).enhance(NOISY) for path in (tmp_path, None))
+    tuned, shipped = (se_tf.Enhancer.load(path).enhance(NOISY, 48000) for path in (tmp_path, name))
     assert -90 < helpers.level_db(tuned - shipped) - helpers.level_db(shipped) < -15
     assert (
         "cannot be trained"

@@ -67,14 +67,32 @@ def test_it_looks_no_more_than_32_ms_ahead(enhancer, pair):
     assert not difference[: 20000 - 512].any() and difference[20000:].all()
 
 
-def test_its_files_are_small_and_hold_one_model(enhancer, pair):
+def test_the_files_are_small():
+    assert sum(path.stat().st_size for path in checkpoints.SHIPPED.rglob("*.*")) < 8_000_000
+
+
+@pytest.mark.parametrize("rate_hz", [16000, 48000])
+@pytest.mark.parametrize("name", checkpoints.SHIPPED_FOLDERS)
+def test_each_folder_holds_one_model(name, rate_hz, pair):
     from se_tf.inference import keras_network
 
-    assert sum(path.stat().st_size for path in checkpoints.SHIPPED.iterdir()) < 3_000_000
-    folder = checkpoints.CheckpointFolder(checkpoints.SHIPPED)
-    model = keras_network.restore(folder, folder.read_spec(), folder.read_weights()[0])
-    noisy = pair[1][:8000]
-    np.testing.assert_allclose(enhancer.enhance(noisy), model(noisy[None])[0], atol=1e-5)
+    folder = checkpoints.CheckpointFolder(checkpoints.SHIPPED_FOLDERS[name])
+    model = keras_network.restore(folder, folder.read_spec().at(rate_hz), folder.read_weights()[0])
+    noisy = pair[1][16000:24000]
+    found = se_tf.Enhancer.load(name).enhance(noisy, rate_hz)
+    np.testing.assert_allclose(found, model(noisy[None])[0], atol=1e-5)
+    assert model.parameter_count() < 1e6
+
+
+def test_looking_ahead_does_better_and_its_pieces_leave_no_seams(enhancer, pair):
+    clean, noisy = pair
+    offline = se_tf.Enhancer.load("shipped-offline")
+    causal, ahead = (metrics.score(clean, own.enhance(noisy)) for own in (enhancer, offline))
+    assert all(ahead[name] > causal[name] for name in ("pesq", "estoi", "si_sdr"))
+    # The input repeats, so each repeat should come out the same, with a seam in it or without.
+    repeats = offline.enhance(np.tile(noisy, 16)).reshape(16, -1)[1:-1]
+    usual = np.median(repeats, axis=0)
+    assert max(map(level_db, (repeats - usual).reshape(-1, 1600) + 1e-9)) < level_db(usual) - 15
 
 
 @pytest.mark.parametrize("seed", range(12))

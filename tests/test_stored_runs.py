@@ -24,7 +24,7 @@ def test_every_model_and_every_format_is_stored():
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
 def test_a_stored_run_enhances_and_resumes(run, tmp_path, capsys, monkeypatch):
     expected = np.load(run.with_suffix(".npz"))
-    error = se_tf.Enhancer.load(run).enhance(SAMPLES) - expected["enhanced"]
+    error = se_tf.Enhancer.load(run).enhance(SAMPLES, keep_high_band=False) - expected["enhanced"]
     assert np.linalg.norm(error) < 1e-4 * np.linalg.norm(expected["enhanced"])
 
     monkeypatch.chdir(helpers.ROOT)

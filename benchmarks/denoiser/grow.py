@@ -29,7 +29,7 @@ def main() -> None:
     given.target.mkdir(parents=True)
     target = checkpoints.CheckpointFolder(given.target)
     target.write_spec(spec)
-    target.write_weights(model.arrays(), {})
+    target.write_weights(model.arrays(), {"step": 0})
 
 
 if __name__ == "__main__":

@@ -1,20 +1,24 @@
-"""Makes a run's model the shipped one, and redraws the README's picture with it.
+"""Makes a run's model the shipped one of its kind, and redraws the README's picture.
 
-python -m benchmarks.denoiser.ship runs/stage1
+python -m benchmarks.denoiser.ship runs/upper
 """
 
+import logging
 import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 from matplotlib.figure import Figure
+from onnx import numpy_helper
 
 import se_tf
 from se_tf import audio
+from se_tf.cli import command
 from se_tf.models import checkpoints
+from se_tf.util import runtime
+from se_tf.util.rates import DEFAULT_RATE_HZ, FULL_BAND_RATE_HZ
 
 ROOT = Path(__file__).parents[2]
 SNR_DB = 5
@@ -37,14 +41,49 @@ def draw(path: Path) -> None:
     figure.savefig(path, dpi=90, pil_kwargs={"quality": 85})
 
 
-def main(run: str) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        flags = [f"--checkpoint_dir={run}", f"--output_dir={folder}", "--export_formats=onnx"]
-        subprocess.run([sys.executable, "-m", "se_tf.export", *flags], check=True)
-        for path in Path(run, "model.json"), Path(run, "weights.npz"), Path(folder, "model.onnx"):
-            shutil.copy(path, checkpoints.SHIPPED)
+def halve(path: Path) -> None:
+    """Stores as float16 the matrices that lose nothing by it. They are cast once, at loading."""
+    model = onnx.load(path)
+    for tensor in model.graph.initializer:
+        values, name = numpy_helper.to_array(tensor), tensor.name
+        if (
+            values.dtype == np.float32
+            and values.size > 100
+            and (np.float16(values) == values).all()
+        ):
+            tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}/half"))
+            cast = onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
+            model.graph.node.insert(0, cast)
+    onnx.save(model, path)
+
+
+def main() -> None:
+    parser = command.ScriptParser(__doc__)
+    parser.add_argument("run", type=Path)
+    run = checkpoints.CheckpointFolder(parser.parse_args().run)
+    spec, (weights, about) = run.read_spec().at(DEFAULT_RATE_HZ), run.read_weights()
+    weights = {name: x.astype(np.float16).astype(np.float32) for name, x in weights.items()}
+    runtime.start()
+    logging.getLogger("tf2onnx").setLevel(logging.ERROR)
+    from se_tf.inference import keras_network
+    from se_tf.inference.exporting import onnx_model
+
+    with tempfile.TemporaryDirectory() as path:
+        new = checkpoints.CheckpointFolder(Path(path))
+        new.write_spec(spec)
+        new.write_weights(weights, {"step": about["step"]})
+        for rate_hz, name in (
+            (DEFAULT_RATE_HZ, checkpoints.ONNX_NAME),
+            (FULL_BAND_RATE_HZ, checkpoints.FULL_BAND_ONNX_NAME),
+        ):
+            onnx_model.write(keras_network.restore(new, spec.at(rate_hz), weights), new.path / name)
+            halve(new.path / name)
+        target = "shipped-offline" if spec.name == "offline" else checkpoints.SHIPPED_NAME
+        checkpoints.SHIPPED_FOLDERS[target].mkdir(exist_ok=True)
+        for file in new.path.iterdir():
+            shutil.copyfile(file, checkpoints.SHIPPED_FOLDERS[target] / file.name)
     draw(ROOT / "docs/images/before_after.jpg")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    command.guarded(main)

@@ -14,10 +14,12 @@ _MIN_PRODUCT_CHANNELS = 32
 
 
 class _OnCpu(kernels.Kernels):
+    in_xla = False
+
     def recur_from_silence(self, layer: Any, x: tf.Tensor, silence: tf.Tensor) -> tf.Tensor:
         if x.dtype != tf.float32 or layer.compute_dtype != "float32":
             return super().recur_from_silence(layer, x, silence)
-        return cpu_recurrence.run_from_silence(layer, x)
+        return cpu_recurrence.run_from_silence(layer, x, self.in_xla)
 
 
 class InsideXla(_OnCpu):
@@ -27,7 +29,7 @@ class InsideXla(_OnCpu):
     as the pool has threads, the process hangs (seen with TensorFlow 2.22 on 2 cores).
     """
 
-    has_fft = False
+    in_xla, has_fft = True, False
 
 
 class AroundOneDnn(_OnCpu):

@@ -8,31 +8,33 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 
 
-def run_from_silence(layer: keras.layers.GRU, x: tf.Tensor) -> tf.Tensor:
+def run_from_silence(layer: keras.layers.GRU, x: tf.Tensor, in_xla: bool = False) -> tf.Tensor:
     """Equals the outputs of `layer` on float32 [frame, batch, inputs] from a zero state."""
     kernel, recurrent_kernel, bias = (tf.convert_to_tensor(w.value) for w in layer.cell.weights)
     product = tf.reshape(x, (-1, x.shape[2])) @ kernel + bias[0]
     inputs = tf.reshape(product, (-1, tf.shape(x)[1], kernel.shape[1]))
-    return _recur(inputs, recurrent_kernel, bias[1])
+    recur = tf.custom_gradient(lambda *tensors: _recur(*tensors, in_xla))
+    return recur(inputs, recurrent_kernel, bias[1])
 
 
-def _gates(from_input: tf.Tensor, from_memory: tf.Tensor) -> tuple[tf.Tensor, ...]:
+def _gates(from_input: tf.Tensor, from_memory: tf.Tensor, in_xla: bool) -> tuple[tf.Tensor, ...]:
     """The update gate, the reset gate, the candidate, and the memory's part in the candidate."""
-    # With a sigmoid for each gate, XLA makes one loop of all this, which it does not vectorise.
     units = from_input.shape[-1] // 3
     gates = tf.sigmoid(from_input[:, : 2 * units] + from_memory[:, : 2 * units])
+    if in_xla:  # Or it makes one loop of all this, which it does not vectorise.
+        (gates,) = xla.optimization_barrier(gates)
     update, reset, recalled = gates[:, :units], gates[:, units:], from_memory[:, 2 * units :]
     return update, reset, tf.tanh(from_input[:, 2 * units :] + reset * recalled), recalled
 
 
-@tf.custom_gradient
-def _recur(inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> Any:
+def _recur(inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, in_xla: bool) -> Any:
     silence = tf.zeros_like(inputs[0, :, : kernel.shape[0]])
 
     def forward(memory: tf.Tensor, from_input: tf.Tensor) -> tf.Tensor:
-        update, _, candidate, _ = _gates(from_input, memory @ kernel + bias)
+        update, _, candidate, _ = _gates(from_input, memory @ kernel + bias, in_xla)
         return candidate + update * (memory - candidate)
 
     outputs = tf.scan(forward, inputs, silence, parallel_iterations=1)
@@ -43,7 +45,9 @@ def _recur(inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> Any:
 
         def backward(frame: tf.Tensor, later: tf.Tensor, of_inputs: Any, *sums: tf.Tensor) -> Any:
             memory, total = memories[frame], upstream[frame] + later
-            update, reset, candidate, recalled = _gates(inputs[frame], memory @ kernel + bias)
+            update, reset, candidate, recalled = _gates(
+                inputs[frame], memory @ kernel + bias, in_xla
+            )
             of_candidate = total * (1 - update) * (1 - candidate * candidate)
             of_recalled = of_candidate * reset
             of_update = total * (memory - candidate) * update * (1 - update)

@@ -35,7 +35,9 @@ class Model(keras.layers.Layer):
         if not self.hop_samples:
             raise NotImplementedError("call")
         batch_size, length = ops.shape(noisy)
-        padding = self.delay_samples + -(length + self.delay_samples) % self.hop_samples
+        # In an ONNX export, the remainder of a negative number would be negative.
+        over = (length + self.delay_samples + self.hop_samples - 1) % self.hop_samples
+        padding = self.delay_samples + self.hop_samples - 1 - over
         output, _ = self.stream(
             ops.pad(noisy, ((0, 0), (0, padding))), self.initial_state(batch_size)
         )

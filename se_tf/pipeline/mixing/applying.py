@@ -21,7 +21,11 @@ def applied(effect: Effect, audio: tf.Tensor, lengths: tf.Tensor, drawn: Drawn) 
     def alone(row: tf.Tensor) -> tf.Tensor:
         return changed(*tf.nest.map_structure(lambda x: tf.gather(x, [row]), everything))[0]
 
+    def all_chosen() -> tf.Tensor:
+        results = tf.map_fn(
+            alone, rows[:, 0], parallel_iterations=1, fn_output_signature=tf.float32
+        )
+        return tf.tensor_scatter_nd_update(audio, rows, results)
+
     rows = tf.where(extents > 0)
-    results = tf.map_fn(alone, rows[:, 0], parallel_iterations=1, fn_output_signature=tf.float32)
-    results = tf.reshape(results, [tf.shape(rows)[0], tf.shape(audio)[1]])
-    return tf.ensure_shape(tf.tensor_scatter_nd_update(audio, rows, results), audio.shape)
+    return tf.ensure_shape(tf.cond(tf.size(rows) > 0, all_chosen, lambda: audio), audio.shape)
