@@ -122,6 +122,13 @@ def test_ctrl_c_keeps_a_live_recording(tmp_path):
     assert soundfile.info(tmp_path / "a.wav").frames == 200000
 
 
+def test_nooverwrite_keeps_the_file_that_output_names(tmp_path, capsys):
+    source, target = write(tmp_path / "a.wav", NOISY), write(tmp_path / "b.wav", -NOISY)
+    original, flags = target.read_bytes(), [f"--input={source}", f"--output={target}"]
+    assert "exists already" in run_here(capsys, "enhance", *flags, "--nooverwrite").refusal()
+    assert target.read_bytes() == original
+
+
 def test_recordings_in_the_output_folder_are_never_replaced(tmp_path, capsys):
     write(tmp_path / "take.wav", NOISY)
     original = write(tmp_path / "day1/take.wav", -NOISY).read_bytes()

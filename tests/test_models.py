@@ -119,7 +119,8 @@ def test_weights_depend_on_the_seed_alone(name):
         models.build(models.spec(name, "tiny"), seed=s).arrays() for s in (1, 1, 2)
     )
     assert all(np.array_equal(first[key], again[key]) for key in first)
-    assert not any(np.array_equal(first[key], other[key]) for key in first if "kernel" in key)
+    drawn = [key for key in first if "kernel" in key and "_merge/" not in key]  # Those start at 0.
+    assert not any(np.array_equal(first[key], other[key]) for key in drawn)
 
 
 @pytest.mark.parametrize("name", models.names())

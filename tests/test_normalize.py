@@ -12,6 +12,17 @@ def tone(hz, seconds, rate):
     return 0.1 * np.sin(2 * np.pi * hz * np.arange(round(seconds * rate)) / rate)
 
 
+def test_noise_for_a_full_band_model_keeps_its_top(tmp_path, capsys):
+    write(tmp_path / "from/a.wav", np.pad(tone(15000, 3, 44100), 22050), 44100)
+    flags = ["--from_dir", tmp_path / "from", "--to_dir", tmp_path / "to", "--max_sec", 2]
+    run_here(capsys, SCRIPT, *flags).check()
+    assert "0 done earlier" in run_here(capsys, SCRIPT, *flags, "--model_rate_hz=48000").check().out
+    for part in "0_a.wav", "1_a.wav":
+        samples, rate = soundfile.read(tmp_path / "to" / part)
+        assert rate == 48000 and len(samples) == pytest.approx(72000, abs=960)
+        assert abs(np.fft.rfft(samples, rate)).argmax() == 15000
+
+
 def test_a_tree_is_split_resampled_trimmed_and_resumed(tmp_path, capsys):
     source, target = tmp_path / "from", tmp_path / "to"
     write(source / "a/rain.WAV", np.stack([tone(440, 5, 44100)] * 2, 1), 44100)

@@ -265,6 +265,7 @@ def test_a_module_and_a_file_that_imports_its_neighbour(tmp_path, capsys, monkey
         ("se_tf.register_model('mine', print, sizes={'a': {'b': print}})", "must be JSON"),
         ("se_tf.register_model('mine', lambda rate_hz: 3)", "must be a subclass of se_tf.Model"),
         ("se_tf.register_model('mine', se_tf.Model)", "must define call"),
+        ("se_tf.register_model('mine', lambda rate_hz: 3, sizes={'a': {'b': 1}})", "argument 'b'"),
         ("se_tf.register_effect('mine', print)", "subclass of se_tf.Effect"),
         ("class E(se_tf.Effect): signals = ('mix')\nse_tf.register_effect('e', E)", "tuple"),
         ("class E(se_tf.Effect): pass\nse_tf.register_effect('clean', E)", "clean_probability"),
@@ -284,17 +285,42 @@ def test_a_missing_plugin_gets_one_line(capsys, name, message):
     assert message in run_here(capsys, "train", f"--plugins={name}").refusal()
 
 
+def test_a_column_is_renamed_if_it_is_taken_and_refused_if_it_is_not_drawn(small, tmp_path, capsys):
+    class Marked(se_tf.Effect):
+        columns = ("snr_db",)
+
+        def draw(self, draws):
+            return {"snr_db": draws.uniform("any", (77, 77))}
+
+        def apply(self, audio, lengths, drawn):
+            return audio
+
+    se_tf.register_effect("my_mark", Marked)
+    flags = f"--flagfile={small}/data.flags", "--audio_aug_my_mark_probability=1", "--output_dir"
+    run_here(capsys, "mix", *flags, tmp_path / "a").check()
+    for row in read_csv(tmp_path / "a/mixes.csv"):
+        assert float(row["my_mark_snr_db"]) == 77 and float(row["snr_db"]) < 20
+    Marked.columns = ("other",)
+    assert "its column other" in run_here(capsys, "mix", *flags, tmp_path / "b").refusal()
+
+
+def test_an_unknown_feature_is_refused_before_any_audio_is_read(tmp_path, capsys):
+    (tmp_path / "a.wav").write_text("no audio")
+    flags = f"--train_files={tmp_path}", f"--checkpoint_dir={tmp_path}/run", "--stratify_by=my_len"
+    assert "--plugins" in run_here(capsys, "train", *flags).refusal()
+
+
 def test_the_effect_in_the_docs_runs(small, tmp_path, capsys):
     blocks = (ROOT / "docs/plugins.md").read_text().split("```")
-    [code] = (block.removeprefix("python") for block in blocks if "class Hum" in block)
-    (tmp_path / "hum.py").write_text(code)
-    flags = f"--dev_files={small}/dev.csv", "--split=dev", "--audio_aug_my_hum_probability=1"
+    [code] = (block.removeprefix("python") for block in blocks if "class Whine" in block)
+    (tmp_path / "whine.py").write_text(code)
+    flags = f"--dev_files={small}/dev.csv", "--split=dev", "--audio_aug_my_whine_probability=1"
     run_here(
-        capsys, "mix", f"--plugins={tmp_path}/hum.py", f"--output_dir={tmp_path}", *flags
+        capsys, "mix", f"--plugins={tmp_path}/whine.py", f"--output_dir={tmp_path}", *flags
     ).check()
     for row in read_csv(tmp_path / "mixes.csv"):
         clean, noisy = (
             soundfile.read(tmp_path / row[f"{s}_filename"])[0] for s in ("clean", "noisy")
         )
         strongest_hz = np.abs(np.fft.rfft(noisy - clean, 32000)).argmax() / 2
-        assert strongest_hz == pytest.approx(float(row["hum_hz"]), abs=0.5)
+        assert strongest_hz == pytest.approx(float(row["whine_hz"]), abs=0.5)

@@ -173,8 +173,10 @@ KINDS = {
 def cases(kind: Callable[..., Case], voices: Sequence[np.ndarray], seed: int = 0) -> Iterator[Case]:
     rng = np.random.default_rng(seed)
     parselmouth.praat.run(f"random_initializeWithSeedUnsafelyButPredictably ({seed})")
+    rumble = signal.butter(2, 50, "high", fs=RATE, output="sos")  # It is no part of the speech.
+    voices = [signal.sosfilt(rumble, x - x.mean()) for x in voices]
     for number, x in enumerate(voices):
-        yield kind(rng, x.astype(np.float64), voices[number - len(voices) // 2])
+        yield kind(rng, x, voices[number - len(voices) // 2])
 
 
 def main() -> None:

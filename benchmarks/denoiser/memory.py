@@ -46,7 +46,9 @@ def peaks_gb(name: str, minutes: float, folder: Path) -> tuple[float, float]:
     """All resident memory, and the part that is not libraries' code, which Linux can take back."""
     write_recording(folder / "noisy.wav", minutes)
     flags = [f"--input={folder}/noisy.wav", f"--output={folder}/clean.wav", "--noshow_progressbar"]
-    if name != checkpoints.SHIPPED_NAME:
+    if name in checkpoints.SHIPPED_FOLDERS:
+        flags.append(f"--checkpoint_dir={name}")
+    else:
         # A child's peak starts at its parent's, so this process must never hold TensorFlow.
         writer = multiprocessing.Process(target=write_model, args=(folder / "model", name))
         writer.start()
@@ -66,7 +68,7 @@ def peaks_gb(name: str, minutes: float, folder: Path) -> tuple[float, float]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="+", help="shipped, or MODEL/SIZE")
+    parser.add_argument("models", nargs="+", help="shipped, shipped-offline, or MODEL/SIZE")
     parser.add_argument("--minutes", type=float, default=60)
     given = parser.parse_args()
     for model in given.models:

@@ -154,7 +154,7 @@ def _batches() -> Iterator[Flag]:
     )
     yield _text(
         "stratify_by",
-        f"{', '.join(FEATURES)}, placebo, a CSV column of numbers or labels, several of them "
+        f"{', '.join(FEATURES)}, placebo, a plug-in's feature, a CSV column, several of them "
         "as f3_mean+sex, or none for random batches.",
         DEFAULT_FEATURE,
     )
@@ -205,7 +205,7 @@ def _batches() -> Iterator[Flag]:
 
 def _model() -> Iterator[Flag]:
     sizes = "; ".join(f"{name}: {', '.join(models.recipe(name).sizes)}" for name in models.names())
-    text = "cr (complex regression), sb (the bridge), light (causal), or a plug-in's model."
+    text = "cr (complex regression), sb (the bridge), light (causal), offline, or a plug-in's."
     yield Flag("model", "cr", text, "word")
     yield Flag("model_size", None, f"The first is the default. {sizes}.", "word")
     yield from _of_setting("model_rate_hz", MODEL_RATE)
@@ -278,7 +278,8 @@ def _run() -> Iterator[Flag]:
     )
     yield _path("summary_dir", "TensorBoard's folder. Default: summaries in the run's folder.")
     yield _path(
-        "load_checkpoint_dir", "Start a new run from the weights in this folder, or from: shipped."
+        "load_checkpoint_dir",
+        "Start a new run from this folder's weights, shipped or shipped-offline.",
     )
     yield _choice(
         "load_train",
@@ -354,7 +355,9 @@ def _evaluation() -> Iterator[Flag]:
     default = ",".join(metric.name for metric in metrics.DEFAULT)
     known = ", ".join(metrics.METRICS)
     yield _text(
-        "metrics", f"Any of {known}. Default: {default}, or DNSMOS if there are no clean files."
+        "metrics",
+        f"Any of {known}, or a plug-in's. Default: {default}. Recordings that have no clean "
+        "version get DNSMOS.",
     )
     yield _path("report_dir", "Where scores go. Default: report in the run's folder.")
     yield _number(
@@ -369,7 +372,7 @@ def _evaluation() -> Iterator[Flag]:
         "load_evaluate",
         "auto",
         ("auto", "best", "last"),
-        "Which weights to evaluate or enhance with.",
+        "Which of a run's weights to use.",
     )
     yield _path(
         "clean_dir",
@@ -390,7 +393,10 @@ def _enhancing() -> Iterator[Flag]:
         "output", "The enhanced file, a folder for them, or - for raw samples on standard output."
     )
     yield _switch(
-        "overwrite", False, "Replace output files that exist. An input is never replaced."
+        "overwrite",
+        False,
+        "Replace output files that exist; one that --output names is replaced unless "
+        "you give --nooverwrite. An input is never replaced.",
     )
     yield from _of_setting(
         "attenuation_limit_db",

@@ -1,6 +1,7 @@
 """Registers a user's model, and does for it what se_tf's own models do by hand."""
 
 import contextlib
+import inspect
 import json
 import random
 from collections.abc import Callable, Iterator, Mapping
@@ -42,6 +43,13 @@ def register_model(
         optimizer["learning_rate"] = float(learning_rate)
 
     def seeded(*, rate_hz: int, seed: int, policy: str, **arguments: Any) -> "Model":
+        try:
+            inspect.signature(build).bind(rate_hz=rate_hz, **arguments)
+        except TypeError as error:
+            raise InputError(
+                f"The model {name} must take rate_hz and the arguments of its size: {error}. "
+                "Correct the plug-in."
+            ) from None
         with _keras_defaults(seed, policy):
             model = build(rate_hz=rate_hz, **arguments)
             _try_out(name, model, rate_hz, causal)

@@ -43,7 +43,7 @@ def main(given: Given, *bare: str) -> int:
     piped = {name for name in USAGE.positional if given[name] == PIPE}
     # `se-tf enhance *.wav` must not take the second recording for the output.
     if (
-        "output" in bare
+        ("output" in bare or "overwrite" in config.given)
         and "output" not in piped
         and config["output"].is_file()
         and not config["overwrite"]

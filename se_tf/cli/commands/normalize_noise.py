@@ -1,4 +1,4 @@
-"""Splits, normalises and trims a folder tree of noise into 16 kHz mono 16-bit WAV files.
+"""Splits, normalises and trims a folder tree of noise into mono 16-bit WAV files.
 
   se-tf normalize-noise --from_dir raw_noise --to_dir noise
 
@@ -17,6 +17,7 @@ from se_tf.corpus import listing
 from se_tf.corpus.importers import normalize
 from se_tf.util import progress, workers
 from se_tf.util.errors import InputError
+from se_tf.util.rates import MODEL_RATE
 
 
 def parse() -> argparse.Namespace:
@@ -31,6 +32,13 @@ def parse() -> argparse.Namespace:
         "--raw_sample_rate",
         type=int,
         help=f"of 16-bit mono .raw files ({defaults.raw_sample_rate})",
+    )
+    add(
+        "--model_rate_hz",
+        type=int,
+        choices=MODEL_RATE.choices,
+        default=defaults.rate_hz,
+        help="the rate to write, which should be your model's (%(default)s)",
     )
     for name, text in (
         ("normalize", "raise each part's peak to -0.1 dBFS"),
@@ -67,7 +75,11 @@ def main() -> int:
     progress.show_bars(given.show_progressbar == "true")
     found = normalize.find_jobs(given.from_dir, given.to_dir)
     settings = normalize.Settings(
-        given.min_sec, given.max_sec, given.normalize == "true", given.trim == "true"
+        given.min_sec,
+        given.max_sec,
+        given.normalize == "true",
+        given.trim == "true",
+        rate_hz=given.model_rate_hz,
     )
     if given.raw_sample_rate:
         settings = dataclasses.replace(settings, raw_sample_rate=given.raw_sample_rate)

@@ -14,11 +14,13 @@ from se_tf.corpus.features.registry import FEATURES, PLACEBO
 from se_tf.corpus.listing import Entry
 from se_tf.corpus.stores.store import Recordings
 from se_tf.util.errors import InputError, named
-from se_tf.util.registry import plugin_remedy
+from se_tf.util.registry import import_all, plugin_remedy
 
 log = logging.getLogger(__name__)
 
 AS_CATEGORY = ":category"  # After a column's name: its numbers are labels.
+
+import_all(__name__)
 
 
 def is_measured(name: str) -> bool:
@@ -58,9 +60,19 @@ def values_of(speech: Recordings, name: str, seed: int = 0) -> np.ndarray:
     if name == PLACEBO:
         key = [zlib.crc32(PLACEBO.encode()), seed % 2**64]
         return np.random.Generator(np.random.PCG64(key)).random(len(speech))
-    lacking = next(entry for entry in speech.entries if column not in entry.columns)
+    raise _unknown(name, next(entry for entry in speech.entries if column not in entry.columns))
+
+
+def check_name(entries: Sequence[Entry], name: str) -> None:
+    """Refuses a name that is neither a feature nor a column of any of the rows."""
+    column = name.removesuffix(AS_CATEGORY)
+    if entries and not is_measured(name) and not any(column in e.columns for e in entries):
+        raise _unknown(name, entries[0])
+
+
+def _unknown(name: str, lacking: Entry) -> InputError:
     choices = ", ".join([*FEATURES, PLACEBO, "none", *filter(None, lacking.columns)])
-    raise InputError(
+    return InputError(
         f"{named('stratify_by', name)}: {lacking.source} has no such column. Use: {choices}. "
         f"{plugin_remedy()}."
     )

@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 RECORDS = ".normalize_noise_audio"  # A folder in the output, with a record of each finished file.
 _PEAK = 10 ** (-0.1 / 20)
 _QUIET_DBFS, _THRESHOLD_DBFS, _RATIO, _SILENT_DBFS = -30, -20, 4, -50
-_STEP_SAMPLES = DEFAULT_RATE_HZ // 100
+_STEPS_PER_SECOND = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +30,11 @@ class Settings:
     normalize: bool = True
     trim: bool = True
     raw_sample_rate: int = 44100
+    rate_hz: int = DEFAULT_RATE_HZ
+
+    def as_recorded(self) -> dict[str, Any]:
+        """A record without a rate is one for the default rate."""
+        return {k: v for k, v in vars(self).items() if (k, v) != ("rate_hz", DEFAULT_RATE_HZ)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,59 +70,58 @@ def find_jobs(source: Path, target: Path) -> list[tuple[Path, Path]]:
     ]
 
 
-def _levels_db(samples: np.ndarray) -> np.ndarray:
+def _levels_db(samples: np.ndarray, rate_hz: int) -> np.ndarray:
     """The level of every 10 ms, a last partial step included."""
-    starts = np.arange(0, len(samples), _STEP_SAMPLES)
+    starts = np.arange(0, len(samples), rate_hz // _STEPS_PER_SECOND)
     energies = np.add.reduceat(np.square(samples, dtype=np.float64), starts)
     return 10 * np.log10(energies / np.diff(starts, append=len(samples)) + 1e-20)
 
 
-def _compressed(samples: np.ndarray) -> np.ndarray:
+def _compressed(samples: np.ndarray, rate_hz: int) -> np.ndarray:
     """Turns down what is over the threshold. The gain glides into place before a transient."""
-    excess_db = np.pad(np.maximum(_levels_db(samples) - _THRESHOLD_DBFS, 0), 1)
+    excess_db = np.pad(np.maximum(_levels_db(samples, rate_hz) - _THRESHOLD_DBFS, 0), 1)
     excess_db = np.lib.stride_tricks.sliding_window_view(excess_db, 3).max(axis=1)
-    centres = (np.arange(len(excess_db)) + 0.5) * _STEP_SAMPLES
+    centres = (np.arange(len(excess_db)) + 0.5) * (rate_hz // _STEPS_PER_SECOND)
     gain_db = np.interp(np.arange(len(samples)), centres, excess_db * (1 / _RATIO - 1))
     return samples * 10 ** (gain_db / 20)
 
 
-def normalized(samples: np.ndarray) -> np.ndarray:
+def normalized(samples: np.ndarray, rate_hz: int = DEFAULT_RATE_HZ) -> np.ndarray:
     """Peak at -0.1 dBFS. A part that is still quiet is compressed and raised, twice at most."""
     samples = samples * (_PEAK / np.abs(samples).max())
     for _ in range(2):
         if 10 * np.log10(np.mean(np.square(samples))) >= _QUIET_DBFS:
             break
-        samples = _compressed(samples)
+        samples = _compressed(samples, rate_hz)
         samples *= _PEAK / np.abs(samples).max()
     return samples
 
 
-def trimmed(samples: np.ndarray) -> np.ndarray:
-    loud = np.flatnonzero(_levels_db(samples) >= _SILENT_DBFS)
-    return (
-        samples[loud[0] * _STEP_SAMPLES : (loud[-1] + 1) * _STEP_SAMPLES]
-        if len(loud)
-        else samples[:0]
-    )
+def trimmed(samples: np.ndarray, rate_hz: int) -> np.ndarray:
+    loud = np.flatnonzero(_levels_db(samples, rate_hz) >= _SILENT_DBFS)
+    step = rate_hz // _STEPS_PER_SECOND
+    return samples[loud[0] * step : (loud[-1] + 1) * step] if len(loud) else samples[:0]
 
 
-def _read(path: Path, raw_rate_hz: int) -> np.ndarray:
+def _read(path: Path, raw_rate_hz: int, rate_hz: int) -> np.ndarray:
     if path.suffix.lower() != ".raw":
-        return audio.read_mono(path)
+        return audio.read_mono(path, rate_hz)
     if not 0 < path.stat().st_size // 2 <= audio.MAX_HOURS * 3600 * raw_rate_hz:
         raise audio.AudioError(path, f"empty, or over {audio.MAX_HOURS} hours. Remove or split it.")
     with soundfile.SoundFile(path, "r", raw_rate_hz, 1, "PCM_16", "LITTLE", "RAW") as file:
-        return audio.decode_channel(path, file)  # An odd last byte is no sample, and is left out.
+        return audio.decode_channel(path, file, rate_hz)  # An odd last byte is left out.
 
 
 def _parts(samples: np.ndarray, settings: Settings) -> Iterator[np.ndarray | None]:
     """Yields None for a part that is dropped."""
-    count = max(math.ceil(len(samples) / (settings.max_sec * DEFAULT_RATE_HZ)), 1)
+    rate_hz = settings.rate_hz
+    count = max(math.ceil(len(samples) / (settings.max_sec * rate_hz)), 1)
     for part in np.array_split(samples, count):
         if part.any():
-            part = normalized(part) if settings.normalize else part / max(np.abs(part).max(), 1)
-            part = trimmed(part) if settings.trim else part
-        yield part if part.any() and len(part) >= settings.min_sec * DEFAULT_RATE_HZ else None
+            peak = max(np.abs(part).max(), 1)
+            part = normalized(part, rate_hz) if settings.normalize else part / peak
+            part = trimmed(part, rate_hz) if settings.trim else part
+        yield part if part.any() and len(part) >= settings.min_sec * rate_hz else None
 
 
 def convert(source: Path, name: Path, target: Path, settings: Settings) -> Outcome:
@@ -136,12 +140,12 @@ def convert(source: Path, name: Path, target: Path, settings: Settings) -> Outco
     old_names, origin = earlier.get("names", []), os.path.realpath(source)
     try:
         status = source.stat()
-        content, options = [status.st_size, status.st_mtime_ns], [name.name, vars(settings)]
+        content, options = [status.st_size, status.st_mtime_ns], [name.name, settings.as_recorded()]
         is_unchanged = earlier.get("content") == content
         is_whole = all((folder / old).exists() for old in old_names)
         if is_unchanged and is_whole and earlier.get("options") == options:
             return Outcome(old_names, earlier["seconds"], earlier["dropped"], was_done=True)
-        parts = list(_parts(_read(source, settings.raw_sample_rate), settings))
+        parts = list(_parts(_read(source, settings.raw_sample_rate, settings.rate_hz), settings))
     except (audio.AudioError, OSError, soundfile.LibsndfileError) as error:
         return Outcome(error=str(error))
     kept = {f"{n}_{name.name}": part for n, part in enumerate(parts) if part is not None}
@@ -155,10 +159,10 @@ def convert(source: Path, name: Path, target: Path, settings: Settings) -> Outco
     # Claimed first, so that the parts of a run that is killed are known as its own.
     versioned.write_json(record_path, FORMAT_VERSION, record | {"names": [*own, *kept]})
     for part_name, part in kept.items():
-        audio.write(folder / part_name, part, subtype="PCM_16")
+        audio.write(folder / part_name, part, settings.rate_hz, "PCM_16")
     for old in set(own) - set(kept):  # Parts of an earlier version of this file.
         (folder / Path(old).name).unlink(missing_ok=True)
-    seconds, dropped = sum(map(len, kept.values())) / DEFAULT_RATE_HZ, len(parts) - len(kept)
+    seconds, dropped = sum(map(len, kept.values())) / settings.rate_hz, len(parts) - len(kept)
     record |= {"options": options, "names": list(kept), "seconds": seconds, "dropped": dropped}
     versioned.write_json(record_path, FORMAT_VERSION, record)
     return Outcome(list(kept), seconds, dropped)

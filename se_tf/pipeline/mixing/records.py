@@ -19,10 +19,22 @@ _JOINER = "|"
 
 def columns() -> list[str]:
     found = list(_FIRST_COLUMNS)
-    for effect in (EFFECTS[name] for name in effects.names()):
-        prefixes = [f"{s}_" for s in effect.signals] if effect.draws_for_each_signal else [""]
-        found += [prefix + column for prefix in prefixes for column in effect.columns]
+    for titles in _titles().values():
+        found += titles.values()
     return list(dict.fromkeys(found))
+
+
+def _titles() -> dict[str, dict[str, str]]:
+    """By effect and column. A plug-in's column gets its effect's name first if its own is taken."""
+    titles, taken = {}, set(_FIRST_COLUMNS)
+    for name in sorted(effects.names(), key=lambda name: not EFFECTS[name].is_built_in()):
+        effect = EFFECTS[name]
+        prefixes = [f"{s}_" for s in effect.signals] if effect.draws_for_each_signal else [""]
+        own = [prefix + column for prefix in prefixes for column in effect.columns]
+        clashing = () if effect.is_built_in() else taken
+        titles[name] = {column: f"{name}_" * (column in clashing) + column for column in own}
+        taken |= set(titles[name].values())
+    return titles
 
 
 def describe(
@@ -31,8 +43,9 @@ def describe(
     """One mixed example and its draws, as `columns`. Several sources are joined by "|"."""
     entry, snr_db = split.speech.entries[example["row"]], float(example["snr_db"])
     record: dict[str, object] = {}
+    titles = _titles()
     for effect in applied:
-        record |= _of_effect(effect, plan)
+        record |= {titles[effect.name].get(k, k): v for k, v in _of_effect(effect, plan).items()}
     record |= {
         "wav_filename": str(entry.path),
         "speaker": entry.speaker,

@@ -134,11 +134,14 @@ def check_request(settings: BatchSettings, speech: Paths = ()) -> None:
     if feature == NO_FEATURE:
         settings.schedule.check_groups(1)
     elif _is_requested(settings):
-        first = _names(feature)[0]
+        names = _names(feature)
+        entries = [] if all(map(features.is_measured, names)) else listing.list_audio(speech)
+        for name in names:
+            features.check_name(entries, name)
         try:
             _check_quantiles(settings, settings.batch_size or DEFAULT_BATCH_SIZE)
         except InputError:
-            if features.is_measured(first) or _holds_numbers(listing.list_audio(speech), first):
+            if features.is_measured(names[0]) or _holds_numbers(entries, names[0]):
                 raise
 
 

@@ -93,6 +93,11 @@ class Effect:
 
     def describe(self, drawn: Drawn) -> Mapping[str, object]:
         """The `columns` of one example, from its draws."""
+        if missing := set(self.columns) - drawn.keys():
+            raise InputError(
+                f"The mixer effect {self.name} draws nothing for its column {min(missing)}. Return "
+                "it from draw, or define describe."
+            )
         return {column: drawn[column].tolist() for column in self.columns}
 
     def choose(self, draws: EffectDraws) -> np.ndarray:
@@ -124,6 +129,10 @@ class Effect:
         return "speech" not in cls.signals and not {"noisy_speech", "mix"}.isdisjoint(cls.signals)
 
     @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith("se_tf.")
+
+    @classmethod
     def declared_settings(cls) -> dict[str, Setting]:
         found = inspect.getmembers(cls, lambda member: isinstance(member, Setting))
         return dict(sorted(found, key=lambda item: item[0] != "probability"))
@@ -150,7 +159,7 @@ def register_effect(name: str, effect: type[Effect]) -> None:
             raise InputError(f"{effect.__name__}.{attribute} must be a tuple of {allowed}.")
     if isinstance(effect.columns, str):
         raise InputError(f"{effect.__name__}.columns must be a tuple of names.")
-    if effect.probability is not Effect.probability and not effect.__module__.startswith("se_tf."):
+    if effect.probability is not Effect.probability and not effect.is_built_in():
         raise InputError(f"{effect.__name__} must not declare a probability; it has one already.")
     for attribute, setting in effect.declared_settings().items():
         setting.check(f"{name}_{attribute}", setting.default)
