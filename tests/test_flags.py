@@ -229,8 +229,10 @@ def test_fine_tuning_refuses_another_model_by_what_the_source_is(flag):
 def test_every_mixing_flag_reaches_its_setting():
     usual = resolve().mix
     for flag in (flag for flag in flags.table().values() if flag.group == "Mixing"):
-        value = "folder" if flag.kind == "choice" else 2 if flag.limits.high > 1 else 0.25
-        value = flag.limits.low + 1 if value == 2 and flag.limits.low > 1 else value
+        value = "folder"
+        if flag.kind != "choice":
+            value = next(x for x in (9, 2.5, 0.35, 60) if flag.limits.low <= x <= flag.limits.high)
+            assert value != flag.default
         changed = resolve(f"--{flag.name}={value}").mix != usual
         assert changed or flag.name == "evaluation_seed", flag.name
 
