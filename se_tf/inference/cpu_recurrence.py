@@ -16,7 +16,7 @@ def run_from_silence(layer: keras.layers.GRU, x: tf.Tensor, in_xla: bool = False
     kernel, recurrent_kernel, bias = (tf.convert_to_tensor(w.value) for w in layer.cell.weights)
     product = tf.reshape(x, (-1, x.shape[2])) @ kernel + bias[0]
     inputs = tf.reshape(product, (-1, tf.shape(x)[1], kernel.shape[1]))
-    recur = tf.custom_gradient(lambda *tensors: _recur(*tensors, in_xla))
+    recur = tf.custom_gradient(lambda x, kernel, bias: _recur(x, kernel, bias, in_xla))
     return recur(inputs, recurrent_kernel, bias[1])
 
 
