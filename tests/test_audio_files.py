@@ -76,6 +76,39 @@ def test_a_junk_chunk_or_the_header_of_a_pipe_is_no_fault(tmp_path, options):
     assert audio.read_mono(tmp_path / "a.wav").tolist() == [0.5] * 800
 
 
+def test_joined_wav_files_are_named(tmp_path):
+    (tmp_path / "a.wav").write_bytes(2 * wav_bytes())
+    with pytest.raises(se_tf.InputError, match="joined from several"):
+        audio.read_mono(tmp_path / "a.wav")
+
+
+@pytest.mark.parametrize("stated", [0, 2, 8000])
+def test_a_wav_file_that_its_recorder_left_unfinished_is_read_whole(tmp_path, caplog, stated):
+    samples = np.int16(sweep() * 32768)
+    header = wav_bytes(samples.tobytes()[:stated])[:44]
+    (tmp_path / "a.wav").write_bytes(header + samples.tobytes())
+    np.testing.assert_array_equal(audio.read_mono(tmp_path / "a.wav") * 32768, samples)
+    assert "Read all 2.0 s" in caplog.text
+
+
+@pytest.mark.parametrize("container", ["RF64", "AIFF", "AU", "W64", "CAF", "NIST"])
+def test_other_unfinished_files_are_read_whole_or_named(tmp_path, container):
+    path = write(tmp_path / "a.wav", sweep(), subtype="PCM_16", format=container)
+    path.write_bytes(path.read_bytes() + np.int16(sweep() * 32768).tobytes())
+    try:
+        assert len(audio.read_mono(path)) == 64000
+    except se_tf.InputError as error:
+        assert "left unfinished" in str(error)
+
+
+@pytest.mark.parametrize(
+    "tail", [b"TAG" + b"x" * 125, b"ID3" + b"x" * 900, b"iXML\x84\3\0\0" + b"x" * 900, bytes(300)]
+)
+def test_tags_after_the_samples_are_not_taken_for_more(tmp_path, tail):
+    (tmp_path / "a.wav").write_bytes(wav_bytes() + tail)
+    assert len(audio.read_mono(tmp_path / "a.wav")) == 800
+
+
 @pytest.mark.parametrize(
     "container", ["WAV", "RF64", "FLAC", "OGG", "MP3", "NIST", "AIFF", "AU", "W64"]
 )
@@ -86,7 +119,10 @@ def test_a_truncated_file_is_named(tmp_path, container):
         audio.read_mono(path)
 
 
-@pytest.mark.parametrize("name, subtype", [("a.mp3", None), ("a.ogg", None), ("a.ogg", "OPUS")])
+@pytest.mark.parametrize(
+    "name, subtype",
+    [("a.mp3", None), ("a.ogg", None), ("a.ogg", "OPUS"), ("a.flac", None)],
+)
 def test_joined_files_are_not_cut_short_in_silence(tmp_path, name, subtype):
     path = write(tmp_path / name, sweep(), subtype=subtype)
     content = path.read_bytes()
@@ -196,7 +232,7 @@ def test_skipped_files_are_counted_and_listed(faulty, capsys):
 def test_folders_with_links_loops_and_clutter(tmp_path, caplog):
     for name in ("root/b/one.WAV", "root/a, b/two.wav", "elsewhere/three.wav", "outside.wav"):
         write(tmp_path / name, sweep())
-    for name in ("README.md", "._one.wav", ".DS_Store", "b/notes.txt", "b/phone.m4a"):
+    for name in ("README.md", "._one.wav", ".DS_Store", "b/notes.txt", "b/phone.amr"):
         (tmp_path / "root" / name).write_text("clutter")
     links = {"root/b/loop": "root", "root/up": "", "root/ext": "elsewhere", "root/again": "root/b"}
     for link, target in (links | {"elsewhere/back": "root", "elsewhere/self": "elsewhere"}).items():
@@ -205,7 +241,7 @@ def test_folders_with_links_loops_and_clutter(tmp_path, caplog):
         (entry.folder, entry.path.name) for entry in listing.list_audio(str(tmp_path / "root"))
     ]
     assert found == [("a, b", "two.wav"), ("b", "one.WAV"), ("ext", "three.wav")]
-    assert "1 file(s) such as phone.m4a cannot be read" in caplog.text
+    assert "1 file(s) such as phone.amr cannot be read" in caplog.text
     both = listing.list_audio(f"{tmp_path}/root/a, b, {tmp_path}/outside.wav,")
     assert [entry.path.name for entry in both] == ["two.wav", "outside.wav"]
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -12,8 +13,8 @@ import soundfile
 
 import se_tf
 from se_tf import audio
-from se_tf.audio import pcm
-from se_tf.inference import files
+from se_tf.audio import pcm, saving
+from se_tf.util import atomic
 from tests import helpers
 from tests.helpers import hiss, run_here, write
 
@@ -63,8 +64,8 @@ def test_a_tree_of_every_format_keeps_its_form(tmp_path, capsys):
 
 
 def test_a_file_in_blocks_equals_the_array(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(audio.reading, "_BLOCK_SAMPLES", 5000)
-    monkeypatch.setattr(files, "_IN_MEMORY_BYTES", 9000)
+    monkeypatch.setattr(audio.sndfile_reading, "_BLOCK_SAMPLES", 5000)
+    monkeypatch.setattr(saving, "_IN_MEMORY_BYTES", 9000)
     noisy = np.stack([NOISY, NOISY[::-1]], axis=1)
     flags = "--input", write(tmp_path / "a.wav", noisy, 44100), "--output", tmp_path / "b.wav"
     run_here(capsys, "enhance", *flags).check()
@@ -137,6 +138,65 @@ def test_recordings_in_the_output_folder_are_never_replaced(tmp_path, capsys):
     assert (tmp_path / "day1/take.wav").read_bytes() == original
 
 
+def test_another_name_of_the_input_is_never_replaced(tmp_path, capsys):
+    """As `Talk.wav` is of `Talk.WAV` where the file system ignores case."""
+    os.link(write(tmp_path / "Talk.WAV", NOISY), tmp_path / "other.wav")
+    flags = f"--input={tmp_path}/Talk.WAV", f"--output={tmp_path}/other.wav"
+    assert "is an input" in run_here(capsys, "enhance", *flags).refusal()
+
+
+def test_media_that_is_left_out_is_named(tmp_path, capsys):
+    write(tmp_path / "in/a.wav", NOISY)
+    for name in "b.WMA", "c.avi", "notes.txt", "photo.jpg":
+        (tmp_path / "in" / name).write_text("x")
+    result = run_here(capsys, "enhance", tmp_path / "in", tmp_path / "out")
+    assert result.status == 1 and "Enhanced 1 of 3" in result.out
+    assert "b.WMA: not enhanced" in result.err and "c.avi: not enhanced" in result.err
+
+
+def test_a_killed_run_continues_and_its_partial_file_goes(tmp_path, capsys):
+    write(tmp_path / "in/a.wav", NOISY)
+    write(tmp_path / "in/b.wav", NOISY)
+    done = write(tmp_path / "out/a.wav", -NOISY).read_bytes()
+    command = [sys.executable, *PIPES, "--output", tmp_path / "out/b.wav"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, cwd=helpers.ROOT) as process:
+        process.stdin.write(bytes(400000))
+        process.stdin.flush()
+        atomic.remove_partial_files(tmp_path / "out")
+        assert len(list((tmp_path / "out").iterdir())) == 2  # That of a living run stays.
+        process.kill()
+    flags = tmp_path / "in", tmp_path / "out"
+    assert "--skip_existing" in run_here(capsys, "enhance", *flags).refusal()
+    assert "1 of 1" in run_here(capsys, "enhance", *flags, "--skip_existing").check().out
+    assert sorted(path.name for path in flags[1].iterdir()) == ["a.wav", "b.wav"]
+    assert (tmp_path / "out/a.wav").read_bytes() == done
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "opus", "mp3", "m4a", "mkv"])
+def test_a_disk_that_fills_at_the_end_leaves_the_earlier_output(tmp_path, capsys, suffix):
+    source, target = write(tmp_path / "a.wav", NOISY, subtype="PCM_16"), tmp_path / f"b.{suffix}"
+    flags = f"--input={source}", f"--output={target}"
+    run_here(capsys, "enhance", *flags).check()
+    good, limits = target.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    for missing in 1, 150, 2000:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(good) - missing, limits[1]))
+        try:
+            result = run_here(capsys, "enhance", *flags)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert "room" in result.refusal() and target.read_bytes() == good
+        assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_wav_file_too_large_for_its_header_becomes_rf64(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(audio.writing, "_MOST_BYTES", 4 * len(NOISY) - 1)
+    source = write(tmp_path / "a.wav", NOISY)
+    run_here(capsys, "enhance", source, tmp_path / "b.wav").check()
+    found = soundfile.info(tmp_path / "b.wav")
+    assert (found.format, found.frames) == ("RF64", len(NOISY))
+    assert "cannot hold 4 GiB" in run_here(capsys, "enhance", source, tmp_path / "b.aiff").refusal()
+
+
 def test_an_output_that_cannot_be_written_does_not_stop_the_rest(tmp_path, capsys):
     for name in "in/a/x.wav", "in/b/x.wav":
         write(tmp_path / name, NOISY)
@@ -158,18 +218,18 @@ def test_a_conversion_keeps_its_depth_and_does_not_clip(tmp_path, capsys, name, 
 @pytest.mark.parametrize(
     ("source", "target", "message"),
     [
-        ("a.wav", "b.opus", "cannot hold 1 channel(s) at 44100 Hz"),
+        ("six.wav", "b.mp3", "cannot hold 6 channel(s) at 44100 Hz"),
+        ("a.wav", "b.avi", "cannot write this kind"),
         ("a.wav", "fifo.wav", "Use --output=-"),
         ("fifo.wav", "b.wav", "this is a pipe"),
-        ("a.m4a", "b.wav", "with ffmpeg"),
-        ("unfinished.wav", "b.wav", "may recover"),
+        ("a.m4a", "b.wav", "not audio, or damaged"),
         ("cut.ogg", "b.wav", "cut off"),
         ("cut.mp3", "b.wav", "cut off"),
     ],
 )
 def test_what_cannot_be_done_is_named(tmp_path, capsys, source, target, message):
-    whole = write(tmp_path / "a.wav", NOISY, 44100, "PCM_16").read_bytes()
-    (tmp_path / "unfinished.wav").write_bytes(whole[:40] + bytes(4) + whole[44:])
+    write(tmp_path / "a.wav", NOISY, 44100, "PCM_16")
+    write(tmp_path / "six.wav", NOISY.reshape(-1, 6), 44100)
     (tmp_path / "a.m4a").write_bytes(b"\0\0\0\x1cftypM4A " + bytes(99))
     os.mkfifo(tmp_path / "fifo.wav")
     picture = b"ID3\3\0\0\0\1\0\0" + bytes(1 << 14)

@@ -5,24 +5,24 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import soxr
 
-from se_tf.audio.reading import opened, read_blocks
+from se_tf.audio.reading import opened
+from se_tf.audio.sound import Sound
 from se_tf.util.rates import DEFAULT_RATE_HZ
 
 # Channels cancel if their sum has less than this share of their energy. Unrelated ones keep it all.
 CANCELLING_SHARE = 0.1
 
 
-def _max_length(file: soundfile.SoundFile, rate_hz: int) -> int:
-    return math.ceil(file.frames * rate_hz / file.samplerate)
+def _max_length(sound: Sound, rate_hz: int) -> int:
+    return math.ceil(sound.frames * rate_hz / sound.format.rate_hz)
 
 
 def max_decoded_length(path: Path, rate_hz: int = DEFAULT_RATE_HZ) -> int:
     """An upper bound on `len(read_mono(path, rate_hz))`, from the header alone."""
-    with opened(path) as file:
-        return _max_length(file, rate_hz)
+    with opened(path) as sound:
+        return _max_length(sound, rate_hz)
 
 
 def read_mono(path: Path, rate_hz: int = DEFAULT_RATE_HZ) -> np.ndarray:
@@ -30,36 +30,34 @@ def read_mono(path: Path, rate_hz: int = DEFAULT_RATE_HZ) -> np.ndarray:
 
     If that would cancel them, those in opposite phase to the first loud one are inverted first.
     """
-    with opened(path) as file:
-        if file.channels == 1:
-            return decode_channel(path, file, rate_hz)
-        products = np.zeros((file.channels, file.channels))
+    with opened(path) as sound:
+        if sound.format.channels == 1:
+            return decode_channel(sound, rate_hz)
+        products = np.zeros((sound.format.channels, sound.format.channels))
 
         def means() -> Iterator[np.ndarray]:
-            for block in read_blocks(path, file):
+            for block in sound.blocks:
                 products[:] += block.T @ block
                 yield block.mean(axis=1)
 
-        samples = _joined(means(), file, rate_hz)
+        samples = _joined(means(), sound, rate_hz)
     if products.sum() >= CANCELLING_SHARE * products.trace():
         return samples
     first_loud = np.argmax(products.diagonal() >= products.diagonal().max() / 4)
     signs = np.where(products[first_loud] < 0, np.float32(-1), np.float32(1))
-    with opened(path) as file:
-        return _joined(((b * signs).mean(axis=1) for b in read_blocks(path, file)), file, rate_hz)
+    with opened(path) as sound:
+        return _joined(((b * signs).mean(axis=1) for b in sound.blocks), sound, rate_hz)
 
 
-def decode_channel(
-    path: Path, file: soundfile.SoundFile, rate_hz: int = DEFAULT_RATE_HZ
-) -> np.ndarray:
-    """Of an open file that has only one."""
-    return _joined((block[:, 0] for block in read_blocks(path, file)), file, rate_hz)
+def decode_channel(sound: Sound, rate_hz: int = DEFAULT_RATE_HZ) -> np.ndarray:
+    """Of a sound that has only one."""
+    return _joined((block[:, 0] for block in sound.blocks), sound, rate_hz)
 
 
-def _joined(blocks: Iterator[np.ndarray], file: soundfile.SoundFile, rate_hz: int) -> np.ndarray:
-    samples, filled = np.empty(_max_length(file, rate_hz), np.float32), 0
-    if file.samplerate != rate_hz:
-        blocks = _resampled(blocks, file.samplerate, rate_hz)
+def _joined(blocks: Iterator[np.ndarray], sound: Sound, rate_hz: int) -> np.ndarray:
+    samples, filled = np.empty(_max_length(sound, rate_hz), np.float32), 0
+    if sound.format.rate_hz != rate_hz:
+        blocks = _resampled(blocks, sound.format.rate_hz, rate_hz)
     for block in blocks:
         samples[filled : filled + len(block)] = block
         filled += len(block)

@@ -1,39 +1,53 @@
-"""Writes audio files atomically, in the sample format that suits their container."""
+"""Writes audio files with libsndfile, in the sample format that suits their container."""
 
 import contextlib
 import dataclasses
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
-from se_tf.audio.reading import AudioError
+from se_tf.audio.sndfile_reading import name_of
+from se_tf.audio.sound import AudioError, FileFormat
 from se_tf.util import atomic
 from se_tf.util.rates import DEFAULT_RATE_HZ
 
 WRITE_SAMPLES = 1 << 15  # One large write overflows the stack inside libsndfile's Vorbis encoder.
 _SYSTEM_ERROR = 2
-_DEEP = ("PCM_32", "FLOAT", "DOUBLE", "ALAC_24", "ALAC_32")
+_DEEP = ("PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ALAC_20", "ALAC_24", "ALAC_32")
 _STEPS = {"PCM_U8": 2**7, "PCM_S8": 2**7, "PCM_16": 2**15, "PCM_24": 2**23}
+_BYTES = {"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
+_MOST_BYTES = 2**32 - 2**26  # For sizes of 32 bits, with room for tags.
+_UNBOUNDED = ("RF64", "W64", "CAF", "OGG")
+_TAGS = {name: name for name in "title artist album date comment genre copyright".split()}
+_TAGS["track"] = "tracknumber"
 
 
 def container_for(path: Path) -> str:
     """The libsndfile format that a file name asks for."""
     suffix = path.suffix[1:].upper()
-    other_names = {"OPUS": "OGG", "OGA": "OGG", "AIF": "AIFF", "AIFC": "AIFF", "WAVE": "WAV"}
+    other_names = {"OPUS": "OGG", "OGA": "OGG", "AIF": "AIFF", "AIFC": "AIFF"}
+    other_names |= {"WAVE": "WAV", "BWF": "WAV"}
     name = "NIST" if suffix in ("SPH", "WV1", "WV2") else other_names.get(suffix, suffix)
     if name == "RAW" or name not in soundfile.available_formats():
         raise AudioError(path, "cannot write this kind of file. End the name in .wav or .flac.")
     return name
 
 
-def encode(samples: np.ndarray, rate_hz: int, container: str, subtype: str | None) -> bytes:
+def encode(
+    samples: np.ndarray,
+    rate_hz: int,
+    container: str,
+    subtype: str | None,
+    level: float | None = None,
+) -> bytes:
     buffer = io.BytesIO()
     channels = 1 if samples.ndim == 1 else samples.shape[1]
-    with soundfile.SoundFile(buffer, "w", rate_hz, channels, subtype, format=container) as file:
+    options = {"format": container, "compression_level": level}
+    with soundfile.SoundFile(buffer, "w", rate_hz, channels, subtype, **options) as file:
         for start in range(0, len(samples), WRITE_SAMPLES):
             file.write(samples[start : start + WRITE_SAMPLES])
     # A float WAV's PEAK chunk holds the time of writing. Without it, equal audio gives equal files.
@@ -42,36 +56,42 @@ def encode(samples: np.ndarray, rate_hz: int, container: str, subtype: str | Non
     return buffer.getvalue()
 
 
-@dataclasses.dataclass(frozen=True)
-class FileFormat:
-    """How samples are stored, in libsndfile's names."""
+def format_for(path: Path, wanted: FileFormat) -> FileFormat:
+    """Keeps the sample format where the file's container has it."""
+    container = wanted.container or container_for(path)
+    if container == "WAV" and not wanted.container and wanted.channels > 2:
+        container = "WAVEX"  # It names the speakers.
+    subtype = "OPUS" if path.suffix.lower() == ".opus" else wanted.subtype
+    # These codecs pad the audio to whole blocks, which would change its length.
+    pads = re.search("ADPCM|GSM|G72|MPEG", subtype) and container != "MP3"
+    if container == "MP3" or pads or subtype not in soundfile.available_subtypes(container):
+        is_deep = subtype in _DEEP and soundfile.check_format(container, "PCM_24")
+        subtype = "PCM_24" if is_deep else soundfile.default_subtype(container)
+    return dataclasses.replace(wanted, subtype=subtype, container=container)
 
-    rate_hz: int
-    channels: int
-    subtype: str
-    container: str = ""
 
-    def for_file(self, path: Path) -> "FileFormat":
-        """Keeps the sample format where the file's container has it."""
-        container = self.container or container_for(path)
-        subtype = "OPUS" if path.suffix.lower() == ".opus" else self.subtype
-        # These codecs pad the audio to whole blocks, which would change its length.
-        pads = re.search("ADPCM|GSM|G72|MPEG", subtype) and container != "MP3"
-        if container == "MP3" or pads or not soundfile.check_format(container, subtype):
-            is_deep = subtype in _DEEP and soundfile.check_format(container, "PCM_24")
-            subtype = "PCM_24" if is_deep else soundfile.default_subtype(container)
-        return dataclasses.replace(self, subtype=subtype, container=container)
+def _outgrows(file_format: FileFormat, frames: int) -> bool:
+    size = frames * file_format.channels * _BYTES.get(file_format.subtype, 1)
+    return size > _MOST_BYTES and file_format.container not in _UNBOUNDED
 
-    def check(self, path: Path) -> None:
-        """Refuses a rate or a number of channels that the codec lacks."""
-        try:
-            encode(np.zeros((1, self.channels)), self.rate_hz, self.container, self.subtype)
-        except soundfile.LibsndfileError:
-            raise AudioError(
-                path,
-                f"this format cannot hold {self.channels} channel(s) at {self.rate_hz} Hz. "
-                "Write a .wav file instead.",
-            ) from None
+
+def large_enough(file_format: FileFormat, frames: int) -> FileFormat:
+    """A WAV file that would pass 4 GiB becomes RF64."""
+    grows = file_format.container.startswith("WAV") and _outgrows(file_format, frames)
+    return dataclasses.replace(file_format, container="RF64") if grows else file_format
+
+
+def check(path: Path, file_format: FileFormat, frames: int) -> None:
+    """Refuses a rate, a number of channels or a length that the format cannot hold."""
+    rate_hz, channels, subtype, container = dataclasses.astuple(file_format)
+    try:
+        encode(np.zeros((1, channels)), rate_hz, container, subtype)
+    except soundfile.LibsndfileError:
+        held = f"{channels} channel(s) at {rate_hz} Hz"
+    else:
+        held = "4 GiB" if _outgrows(large_enough(file_format, frames), frames) else ""
+    if held:
+        raise AudioError(path, f"this format cannot hold {held}. Write a .wav file instead.")
 
 
 @contextlib.contextmanager
@@ -88,23 +108,32 @@ def write(
     path: Path, samples: np.ndarray, rate_hz: int = DEFAULT_RATE_HZ, subtype: str = "FLOAT"
 ) -> None:
     """Writes atomically, in the sample format `subtype` where the container has it."""
-    file_format = FileFormat(rate_hz, 1, subtype).for_file(path)
+    file_format = format_for(path, FileFormat(rate_hz, 1, subtype))
     with _encoding(path):
         content = encode(samples, rate_hz, file_format.container, file_format.subtype)
     with atomic.writing(path, durable=False) as file:
         file.write(content)
 
 
-def write_blocks(path: Path, blocks: Iterable[np.ndarray], file_format: FileFormat) -> None:
-    """Writes a long file atomically, in a format that `FileFormat.for_file` gave."""
-    options = {"subtype": file_format.subtype, "format": file_format.container, "closefd": False}
-    with (
-        _encoding(path),
-        atomic.writing(path, durable=False) as raw,
-        soundfile.SoundFile(
-            raw.fileno(), "w", file_format.rate_hz, file_format.channels, **options
-        ) as file,
-    ):
-        steps = _STEPS.get(file_format.subtype)
-        for block in blocks:  # libsndfile would round down.
-            file.write(np.rint(block * steps) / steps if steps else block)
+def rounded(block: np.ndarray, subtype: str) -> np.ndarray:
+    """To the nearest step of the sample format, as encoders would round down."""
+    steps = _STEPS.get(subtype)
+    return np.rint(block * steps) / steps if steps else block
+
+
+def write_blocks(
+    path: Path,
+    blocks: Iterable[np.ndarray],
+    file_format: FileFormat,
+    tags: Mapping[str, str],
+    level: float | None,
+) -> None:
+    """Writes a long file in place, in a format that `format_for` gave."""
+    *layout, container = dataclasses.astuple(file_format)
+    options = {"format": container, "compression_level": level}
+    with _encoding(path), soundfile.SoundFile(name_of(path), "w", *layout, **options) as file:
+        for key in (key for key in tags if key.lower() in _TAGS):
+            with contextlib.suppress(soundfile.LibsndfileError):  # Not every format has tags.
+                setattr(file, _TAGS[key.lower()], tags[key])
+        for block in blocks:
+            file.write(block[:, order] if (order := file_format.stored_order) else block)

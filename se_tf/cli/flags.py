@@ -406,6 +406,9 @@ def _enhancing() -> Iterator[Flag]:
     yield _switch(
         "keep_high_band", True, "Keep what lies above the model's band, or else remove it."
     )
+    yield _switch("link_channels", False, "Give all channels one gain, so a voice stays in place.")
+    yield _switch("skip_existing", False, "Leave outputs that exist, to continue a folder.")
+    yield _number("bit_rate_kbps", 0, "For lossy outputs. 0 keeps that of a lossy input.", 0, 2000)
     yield _choice(
         "pcm_format", "s16le", ("s16le", "s32le", "f32le"), "The format of raw samples, in and out."
     )

@@ -14,8 +14,12 @@ from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 
-# Audio that libsndfile cannot read. Finding it in a folder deserves a word; a README does not.
-_UNREADABLE_SUFFIXES = frozenset({".raw", ".pcm", ".m4a", ".aac", ".wma", ".webm", ".amr", ".g722"})
+# Audio and video of other kinds. Finding it in a folder deserves a word; a README does not.
+_OTHER_MEDIA = frozenset(
+    ".raw .pcm .wma .amr .awb .g722 .gsm .ac3 .eac3 .dts .ape .wv .tta .spx .ra .dss .ds2 .m4r "
+    ".m4p .3ga .weba .avi .wmv .asf .mpg .mpeg .ts .mts .m2ts .vob .mxf .flv .f4v .3gp .3g2 .ogv "
+    ".dv .qt .qta .rm .braw .r3d".split()
+)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -119,20 +123,28 @@ def _row_path(folder: Path, name: str) -> Path:
     return _normal(next(filter(os.path.exists, paths), paths[0]) if paths[1:] else paths[0])
 
 
-def list_folder(folder: Path, suffixes: frozenset[str] = audio.SUFFIXES) -> list[Path]:
-    """Every audio file below `folder`, in a fixed order. Hidden files are not audio."""
-    files = list(_walk(folder))
+def sort_folder(folder: Path, suffixes: frozenset[str]) -> tuple[list[Path], list[Path]]:
+    """The files below `folder` with these suffixes, and its other audio and video, in fixed order.
+
+    Hidden files are neither.
+    """
+    files, others = list(_walk(folder)), _OTHER_MEDIA - suffixes
     found = [path for path in files if path.suffix.lower() in suffixes]
-    unreadable = [p for p in files if p.suffix.lower() in _UNREADABLE_SUFFIXES - suffixes]
+    return found, [path for path in files if path.suffix.lower() in others]
+
+
+def list_folder(folder: Path, suffixes: frozenset[str] = audio.SUFFIXES) -> list[Path]:
+    """Every audio file below `folder`, with a warning about those of kinds that are left out."""
+    found, others = sort_folder(folder, suffixes)
     advice = (
-        f"{len(unreadable)} file(s) such as {unreadable[0].name} cannot be read; "
+        f"{len(others)} file(s) such as {others[0].name} cannot be read; "
         "convert .raw with se-tf normalize-noise and the others with ffmpeg."
-        if unreadable
-        else "Put WAV, FLAC, Ogg or MP3 files in it."
+        if others
+        else "Put WAV, FLAC, Ogg, MP3 or M4A files in it."
     )
     if not found:
         raise InputError(f"{folder}: no audio files in this folder. {advice}")
-    if unreadable:
+    if others:
         log.warning("%s: %s", folder, advice)
     return found
 

@@ -44,10 +44,14 @@ class Enhancer:
         *,
         attenuation_limit_db: float | None = None,
         keep_high_band: bool = True,
+        link_channels: bool = False,
     ) -> np.ndarray:
         """Takes floats in -1..1 as [samples] or [samples, channels]; returns the same shape."""
         stream = self.stream(
-            sample_rate_hz, attenuation_limit_db=attenuation_limit_db, keep_high_band=keep_high_band
+            sample_rate_hz,
+            attenuation_limit_db=attenuation_limit_db,
+            keep_high_band=keep_high_band,
+            link_channels=link_channels,
         )
         return np.concatenate([stream.process(samples), stream.flush()])
 
@@ -57,13 +61,14 @@ class Enhancer:
         *,
         attenuation_limit_db: float | None = None,
         keep_high_band: bool = True,
+        link_channels: bool = False,
     ) -> Stream:
         """For audio that arrives in chunks. Each stream has a state of its own."""
         network = self._network
         is_wider = isinstance(sample_rate_hz, numbers.Real) and sample_rate_hz > network.rate_hz
         if self._full_band and keep_high_band and is_wider:
             network = self._full_band()
-        return Stream(network, sample_rate_hz, attenuation_limit_db, keep_high_band)
+        return Stream(network, sample_rate_hz, attenuation_limit_db, keep_high_band, link_channels)
 
 
 def on_keras(

@@ -6,6 +6,7 @@ from se_tf import audio
 from se_tf.audio import resampling
 from se_tf.inference import channels
 from se_tf.inference.high_band import HighBandResampler
+from se_tf.inference.linking import Linker
 from se_tf.inference.network import Network
 from se_tf.util.errors import InputError
 from se_tf.util.setting import Cap, Setting
@@ -38,12 +39,14 @@ class Stream:
         sample_rate_hz: int,
         attenuation_limit_db: float | None,
         keep_high_band: bool,
+        link_channels: bool = False,
     ) -> None:
         _RATE.check("sample_rate_hz", sample_rate_hz)
         if attenuation_limit_db is not None:
             _LIMIT.check("attenuation_limit_db", attenuation_limit_db)
         self._network, self._rate_hz = network, sample_rate_hz
         self._keeps_high_band = keep_high_band and sample_rate_hz > network.rate_hz
+        self._links = link_channels
         limit_db = np.inf if attenuation_limit_db is None else attenuation_limit_db
         self._dry_share = float(10 ** (-limit_db / 20))
         self._owed: np.ndarray | None = None  # The input whose output has not been returned yet.
@@ -71,6 +74,7 @@ class Stream:
     def _begin(self, count: int) -> None:
         kind = channels.CausalChannel if self._network.hop_samples else channels.PiecewiseChannel
         self._channels = [kind(self._network) for _ in range(count)]
+        self._linker = Linker(self._rate_hz, count) if self._links and count > 1 else None
         if self._rate_hz != (model_hz := self._network.rate_hz):
             self._down = resampling.start(self._rate_hz, model_hz, count)
             if self._keeps_high_band:
@@ -91,4 +95,6 @@ class Stream:
             x = np.pad(x, ((0, len(owed) - len(x)), (0, 0)))
         dry, self._owed = owed[: len(x)], owed[len(x) :]
         output = x[: len(dry)].reshape(dry.shape)
-        return self._dry_share * dry + (1 - self._dry_share) * output if self._dry_share else output
+        if self._dry_share:
+            output = self._dry_share * dry + (1 - self._dry_share) * output
+        return self._linker.push(dry, output, last) if self._linker else output

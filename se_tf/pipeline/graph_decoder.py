@@ -41,9 +41,10 @@ class GraphDecoder:
         self._kinds: dict[tuple[tuple[str, str], int], int] = {}  # Numbers each codec and rate.
         kinds, problems, self._rate_hz = [], [], recordings.rate_hz
         for entry in recordings.entries:
-            with audio.opened(entry.path) as file:
-                codec = (file.format.removesuffix("EX"), file.subtype)
-                kinds.append(self._kinds.setdefault((codec, file.samplerate), len(self._kinds)))
+            with audio.opened(entry.path) as sound:
+                stored = sound.format
+            codec = (stored.container.removesuffix("EX") or "decoder for", stored.subtype)
+            kinds.append(self._kinds.setdefault((codec, stored.rate_hz), len(self._kinds)))
             if codec not in _CODECS:
                 problems.append(
                     entry.describe(f"tensorflow-io has no {' '.join(codec)}. {_REMEDY}")

@@ -2,12 +2,13 @@
 
 se-tf enhance noisy.wav clean.wav
 se-tf enhance --input recordings --output cleaned --attenuation_limit_db 12
-ffmpeg -i talk.mp4 -f s16le -ar 16000 -ac 1 - | se-tf enhance --input - --output a.wav
+se-tf enhance talk.mp4 clean.mp4 --link_channels
 se-tf enhance noisy.wav clean.wav --checkpoint_dir shipped-offline
 """
 
 import contextlib
 import functools
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from se_tf import audio
-from se_tf.audio import pcm
+from se_tf.audio import pcm, saving
 from se_tf.cli import command, loading
 from se_tf.cli.arguments import Given
 from se_tf.cli.config import Config
@@ -29,8 +30,9 @@ PIPE = "-"
 
 USAGE = Usage(
     __doc__,
-    """input output attenuation_limit_db checkpoint_dir overwrite keep_high_band pcm_format
-    pcm_rate_hz pcm_channels plugins load_evaluate""".split(),
+    """input output attenuation_limit_db checkpoint_dir link_channels overwrite skip_existing
+    bit_rate_kbps keep_high_band pcm_format pcm_rate_hz pcm_channels plugins
+    load_evaluate""".split(),
     ["Sampler", "Console"],
     helps={"checkpoint_dir": "A run, an export, shipped-offline, or the default: shipped."},
     positional=("input", "output"),
@@ -41,12 +43,14 @@ def main(given: Given, *bare: str) -> int:
     config = Config(given, of_trained_model=True, prefers_shipped=True)
     config.require("input", "output")
     piped = {name for name in USAGE.positional if given[name] == PIPE}
+    if config["skip_existing"] and (piped or config["overwrite"]):
+        raise InputError("--skip_existing goes with neither a pipe nor --overwrite. Drop one.")
     # `se-tf enhance *.wav` must not take the second recording for the output.
     if (
         ("output" in bare or "overwrite" in config.given)
         and "output" not in piped
         and config["output"].is_file()
-        and not config["overwrite"]
+        and not (config["overwrite"] or config["skip_existing"])
     ):
         raise InputError(
             f"{config['output']}: exists already. Name a new file, or add --overwrite."
@@ -59,20 +63,28 @@ def main(given: Given, *bare: str) -> int:
         return _through_pipe(config, piped)
     if "pcm_format" in config.given:
         raise InputError("--pcm_format describes a pipe, and a file keeps its own. Drop it.")
-    pairs = files.pair_up(
+    jobs = files.pair_up(
         config["input"],
         config["output"],
-        into_folder=given["output"].endswith("/"),
+        into_folder=given["output"].endswith(("/", os.sep)),
         overwrite=config["overwrite"],
+        skip_existing=config["skip_existing"],
     )
-    failures = files.enhance_files(_streams(config), pairs)
-    print(f"Enhanced {len(pairs) - failures} of {len(pairs)} file(s) into {config['output']}")
-    return 1 if failures else 0
+    enhanced = files.enhance_files(_streams(config), jobs, _bit_rate(config))
+    total = len(jobs.pairs) + len(jobs.left_out)
+    skipped = f"; skipped {jobs.done_before} that exist" if jobs.done_before else ""
+    print(f"Enhanced {enhanced} of {total} file(s) into {config['output']}{skipped}")
+    return 0 if enhanced == total else 1
+
+
+def _bit_rate(config: Config) -> int | None:
+    return 1000 * config["bit_rate_kbps"] or None
 
 
 def _streams(config: Config) -> files.Streams:
     enhancer, _ = loading.load_enhancer(config)
-    options = {name: config[name] for name in ("attenuation_limit_db", "keep_high_band")}
+    names = "attenuation_limit_db", "keep_high_band", "link_channels"
+    options = {name: config[name] for name in names}
     return functools.partial(enhancer.stream, **options)
 
 
@@ -86,7 +98,7 @@ def _through_pipe(config: Config, piped: set[str]) -> int:
             raise InputError(f"--{name}={config[name]}: a pipe holds one recording. Name a file.")
     if "output" not in piped:
         files.check_output(config["output"])
-        audio.container_for(config["output"])
+        saving.check_name(config["output"])
         atomic.protect_inputs([config["output"]], [Path("/dev/stdin")])
     elif "input" not in piped:
         atomic.protect_inputs([Path("/dev/stdout")], [config["input"]])
@@ -100,7 +112,9 @@ def _through_pipe(config: Config, piped: set[str]) -> int:
                 pcm_format.rate_hz, pcm_format.channels, pcm.FORMATS[pcm_format.name][2]
             )
             signal.signal(signal.SIGINT, _finish_recording)
-            files.write_unclipped(config["output"], enhanced, file_format)
+            saving.save(
+                config["output"], [audio.Sound(file_format, 0, enhanced)], None, _bit_rate(config)
+            )
     return 0
 
 
@@ -119,8 +133,8 @@ def _source(
         pcm_format = pcm.PcmFormat(name, config["pcm_rate_hz"], config["pcm_channels"])
         yield pcm.read(sys.stdin.buffer, pcm_format), pcm_format  # type: ignore[arg-type]
     else:
-        with audio.opened(path := config["input"]) as file:
-            yield audio.read_blocks(path, file), pcm.PcmFormat(name, file.samplerate, file.channels)
+        with audio.opened(config["input"]) as sound:
+            yield sound.blocks, pcm.PcmFormat(name, sound.format.rate_hz, sound.format.channels)
 
 
 if __name__ == "__main__":

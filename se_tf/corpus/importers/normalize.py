@@ -11,6 +11,7 @@ import numpy as np
 import soundfile
 
 from se_tf import audio
+from se_tf.audio import sndfile_reading
 from se_tf.corpus import listing
 from se_tf.util import versioned
 from se_tf.util.errors import InputError
@@ -109,7 +110,8 @@ def _read(path: Path, raw_rate_hz: int, rate_hz: int) -> np.ndarray:
     if not 0 < path.stat().st_size // 2 <= audio.MAX_HOURS * 3600 * raw_rate_hz:
         raise audio.AudioError(path, f"empty, or over {audio.MAX_HOURS} hours. Remove or split it.")
     with soundfile.SoundFile(path, "r", raw_rate_hz, 1, "PCM_16", "LITTLE", "RAW") as file:
-        return audio.decode_channel(path, file, rate_hz)  # An odd last byte is left out.
+        # An odd last byte is left out.
+        return audio.decode_channel(sndfile_reading.sound_of(path, file), rate_hz)
 
 
 def _parts(samples: np.ndarray, settings: Settings) -> Iterator[np.ndarray | None]:

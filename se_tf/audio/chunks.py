@@ -1,0 +1,124 @@
+"""The chunks of WAV, AIFF, W64 and CAF files, which hold their tags, timecode and markers.
+
+No library copies chunks that it does not understand, or tells what follows the last of them.
+"""
+
+import dataclasses
+import os
+import re
+import struct
+from pathlib import Path
+from typing import BinaryIO
+
+
+@dataclasses.dataclass(frozen=True)
+class _Kind:
+    first: int  # Where the first chunk begins.
+    header: struct.Struct  # A chunk's name and size.
+    alignment: int
+    counts_header: bool = False
+
+
+_RIFF = _Kind(12, struct.Struct("<4sI"), 2)
+_KINDS = {
+    b"RIFF": _RIFF,
+    b"RF64": _RIFF,
+    b"FORM": _Kind(12, struct.Struct(">4sI"), 2),
+    b"riff": _Kind(40, struct.Struct("<4s12xQ"), 8, counts_header=True),
+    b"caff": _Kind(8, struct.Struct(">4sQ"), 1),
+}
+_MARKS = dict.fromkeys(["WAV", "WAVEX", "RF64"], b"RIFF")
+_MARKS |= {"AIFF": b"FORM", "W64": b"riff", "CAF": b"caff"}
+_SAMPLES = (b"data", b"SSND")
+# These describe the samples, or are padding, so a new file has its own.
+_STRUCTURE = {*_SAMPLES, b"fmt ", b"MD5 ", b"PAD "} | set(
+    b"fact ds64 PEAK peak levl JUNK junk FLLR free COMM FVER desc pakt kuki".split()
+)
+_NAME = re.compile(rb"[A-Za-z_][ -~]{3}")
+_EXTENSIBLE = b"\xfe\xff"
+_MAX_CHUNKS = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Chunk:
+    name: bytes
+    start: int  # Of its header.
+    end: int  # Without padding.
+
+
+def _walk(file: BinaryIO) -> tuple[_Kind | None, list[Chunk]]:
+    """Goes as far as there are chunks. Only that of the samples may end after the file does."""
+    size = os.fstat(file.fileno()).st_size
+    file.seek(0)
+    head = file.read(36)
+    if not (kind := _KINDS.get(head[:4])):
+        return None, []
+    chunks: list[Chunk] = []
+    start = kind.first
+    while start + kind.header.size <= size and len(chunks) < _MAX_CHUNKS:
+        file.seek(start)
+        name, length = kind.header.unpack(file.read(kind.header.size))
+        if name == b"data" and head.startswith(b"RF64"):
+            length = int.from_bytes(head[28:36], "little")
+        end = start + length + (0 if kind.counts_header else kind.header.size)
+        if not _NAME.match(name) or name in _KINDS or (end > size and name not in _SAMPLES):
+            break
+        chunks.append(Chunk(name, start, end))
+        file.seek(min(end, size))
+        is_unpadded = kind.alignment == 2 and file.read(1).isalpha()  # Some writers forget it.
+        start = end if is_unpadded else end + -end % kind.alignment
+    return kind, chunks
+
+
+def unclaimed(path: Path, most_bytes: int) -> bytes:
+    """The start of what follows the samples, if it is no chunk."""
+    with open(path, "rb") as file:
+        chunks = _walk(file)[1]
+        if not chunks or chunks[-1].end >= path.stat().st_size:
+            return b""
+        file.seek(chunks[-1].end)
+        rest = file.read(most_bytes)
+    return rest if chunks[-1].name in _SAMPLES or rest.lstrip(b"\0")[:4] in _KINDS else b""
+
+
+def extras(path: Path) -> list[Chunk]:
+    with open(path, "rb") as file:
+        return [chunk for chunk in _walk(file)[1] if chunk.name not in _STRUCTURE]
+
+
+def is_like(path: Path, container: str) -> bool:
+    """Whether the file's chunks can go into a file of this kind, in libsndfile's name."""
+    with open(path, "rb") as file:
+        return container in _MARKS and _KINDS.get(file.read(4)) is _KINDS[_MARKS[container]]
+
+
+def copy_extras(source: Path, target: Path) -> None:
+    """Appends them to a file of the same kind."""
+    with open(source, "rb") as old, open(target, "r+b") as new:
+        magic, (kind, _) = new.read(4), _walk(new)
+        assert kind
+        end = new.seek(0, os.SEEK_END)
+        for chunk in extras(source):
+            old.seek(chunk.start)
+            end += new.write(bytes(-end % kind.alignment) + old.read(chunk.end - chunk.start))
+            end += new.write(bytes(-end % kind.alignment))
+        sizes = {
+            b"RIFF": (4, "<I", end - 8),
+            b"FORM": (4, ">I", end - 8),
+            b"RF64": (20, "<Q", end - 8),
+            b"riff": (16, "<Q", end),
+        }
+        if magic in sizes:
+            place, layout, size = sizes[magic]
+            new.seek(place)
+            new.write(struct.pack(layout, size))
+
+
+def set_speakers(path: Path, mask: int) -> None:
+    """Writes the channel mask of a WAV file that has room for one."""
+    with open(path, "r+b") as file:
+        kind, chunks = _walk(file)
+        for chunk in (c for c in chunks if kind is _RIFF and c.name == b"fmt "):
+            file.seek(chunk.start + 8)
+            if file.read(20).startswith(_EXTENSIBLE):
+                file.write(struct.pack("<I", mask))

@@ -1,0 +1,230 @@
+"""Encodes with FFmpeg's libraries, and copies a source's video, subtitles, chapters and covers."""
+
+import contextlib
+import dataclasses
+import heapq
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.container import InputContainer, OutputContainer
+from av.stream import Stream
+
+from se_tf.audio import demuxing, tags
+from se_tf.audio.sound import FileFormat
+
+
+@dataclasses.dataclass(frozen=True)
+class Muxer:
+    name: str
+    codec: str  # For a track whose own codec it cannot take.
+    has_video: bool = False
+    has_tracks: bool = True  # More than one.
+    keeps: tuple[str, ...] = ()  # The starts of the names of other codecs that it takes.
+
+
+_USUAL = ("alac", "ac3", "eac3", "mp3", "flac")
+_MP4 = Muxer("mp4", "aac", True, keeps=(*_USUAL, "opus", "pcm_s", "pcm_f"))
+_M4A = Muxer("mp4", "aac", keeps=("alac", "ac3"))
+_MKV = Muxer("matroska", "opus", True, keeps=(*_USUAL, "aac", "mp2", "pcm_s", "pcm_f"))
+MUXERS = {
+    ".mp3": Muxer("mp3", "mp3", has_tracks=False),
+    ".flac": Muxer("flac", "flac", has_tracks=False),
+    ".opus": Muxer("opus", "opus", has_tracks=False),
+    ".aac": Muxer("adts", "aac", has_tracks=False),
+    ".m4a": _M4A,
+    ".m4b": _M4A,
+    ".mp4": _MP4,
+    ".m4v": _MP4,
+    ".mov": Muxer("mov", "aac", True, keeps=("alac", "ac3", "eac3", "mp3", "pcm_s", "pcm_f")),
+    ".mkv": _MKV,
+    ".mka": dataclasses.replace(_MKV, has_video=False),
+    ".webm": Muxer("webm", "opus", True),
+}
+OGG_FLAC = Muxer("ogg", "flac", has_tracks=False)
+_ENCODERS = {"mp3": "libmp3lame", "opus": "libopus"}
+_MOST_BITS = {"opus": 256_000, "aac": 288_000}  # A second, for each channel.
+_DEFAULT_BITS = 96_000
+_TAKE_COVERS = ("mp3", "flac", "mp4")
+
+
+class UnsuitableError(Exception):
+    """The container or its codec cannot hold what it is given."""
+
+
+@dataclasses.dataclass
+class _Track:
+    stream: av.AudioStream
+    format: FileFormat
+    layout: str
+    start_s: float
+
+
+def write(
+    path: Path,
+    muxer: Muxer,
+    formats: Sequence[FileFormat],
+    blocks: Sequence[Iterable[np.ndarray]] | None,
+    source: tags.Source,
+    bit_rate: int | None,
+) -> None:
+    """Without `blocks`, it only finds out whether the tracks suit the container."""
+    with contextlib.ExitStack() as stack:
+        old = None
+        if source.path and source.layouts:
+            old = stack.enter_context(demuxing.open_container(source.path))
+        options = _options(muxer, formats[0], source)
+        new = stack.enter_context(av.open(f"file:{path}", "w", muxer.name, options=options))
+        tracks, copies = _add_streams(old, new, muxer, formats, source, bit_rate)
+        new.metadata.update(source.tags)
+        new.set_chapters(source.chapters)
+        try:
+            new.start_encoding()
+        except (av.FFmpegError, ValueError) as error:
+            if isinstance(error, OSError):
+                raise
+            held = " and ".join(f"{f.channels} channel(s) at {f.rate_hz} Hz" for f in formats)
+            raise UnsuitableError(f"this format cannot hold {held}") from None
+        if blocks is None:
+            return
+        packets = [_encoded(track, own) for track, own in zip(tracks, blocks, strict=True)]
+        packets += [_copied(old, copies)] if old and copies else []
+        for packet in heapq.merge(*packets, key=_time_of):
+            # ADTS cannot say that the encoder's first frame is only its delay.
+            if muxer.name != "adts" or _time_of(packet) >= 0:
+                new.mux(packet)
+
+
+def _options(muxer: Muxer, first: FileFormat, source: tags.Source) -> dict[str, str]:
+    if muxer.name == "adts":
+        return {"write_id3v2": "1"} if source.tags else {}
+    if muxer.name not in ("mp4", "mov"):
+        return {}
+    # Only this way of storing tags takes a phone's own, but it has no room for a cover.
+    has_own_tags = any(key.startswith("com.") for key in source.tags) and not source.covers
+    flags = "+faststart" + "+use_metadata_tags" * has_own_tags
+    options = {"movflags": flags, "movie_timescale": str(first.rate_hz), "strict": "unofficial"}
+    return options if muxer.has_video else options | {"brand": "M4A "}
+
+
+def _add_streams(
+    old: InputContainer | None,
+    new: OutputContainer,
+    muxer: Muxer,
+    formats: Sequence[FileFormat],
+    source: tags.Source,
+    bit_rate: int | None,
+) -> tuple[list[_Track], dict[int, Stream]]:
+    """In the source's order. Returns the tracks to encode, and the copies by their old index."""
+    if old is None or source.path is None:
+        return [_add_track(new, muxer, formats[0], "", source, 0, bit_rate)], {}
+    tracks: list[_Track] = []
+    copies: dict[int, Stream] = {}
+    is_timed = muxer.has_tracks and len(old.streams) - len(source.covers) > 1
+    audio = [track.index for track in demuxing.tracks_of(old)][: len(formats)]
+    for stream in old.streams:
+        added: Stream
+        if stream.index in audio:
+            number, codec = len(tracks), stream.codec_context.codec.canonical_name
+            tracks.append(_add_track(new, muxer, formats[number], codec, source, number, bit_rate))
+            tracks[-1].start_s = demuxing.start_of(source.path, stream.index) if is_timed else 0.0
+            added = tracks[-1].stream
+        elif _is_copied(stream, new, muxer):
+            added = copies[stream.index] = new.add_stream_from_template(stream, opaque=True)
+            if (
+                stream.type == "video"
+                and stream.codec_tag in ("hvc1", "dvh1")
+                and muxer is not _MKV
+            ):
+                added.codec_tag = stream.codec_tag  # Apple's players refuse the default.
+        else:
+            continue
+        added.disposition = stream.disposition
+        if muxer.has_tracks and "ogg" not in old.format.name:  # Ogg's are those of the file.
+            added.metadata.update(tags.lasting(stream.metadata))
+    if muxer.name == "matroska":
+        for number, cover in enumerate(source.covers):
+            name = f"cover{number or ''}.{cover.mime_type.partition('/')[2]}"
+            new.add_attachment(name, cover.mime_type, cover.content)
+    return tracks, copies
+
+
+def _is_copied(stream: Stream, new: OutputContainer, muxer: Muxer) -> bool:
+    if stream.type == "attachment":
+        return muxer.name == "matroska"
+    if tags.is_cover(stream):
+        return muxer.name in _TAKE_COVERS
+    if stream.type not in ("video", "subtitle") or not muxer.has_video:
+        return False
+    codec = stream.codec_context.codec.canonical_name if stream.codec_context else "unknown"
+    if stream.type == "video" and codec not in new.supported_codecs:
+        raise UnsuitableError(f"this format cannot hold {codec} video, which is never encoded anew")
+    return codec in new.supported_codecs
+
+
+def _add_track(
+    new: OutputContainer,
+    muxer: Muxer,
+    file_format: FileFormat,
+    codec: str,
+    source: tags.Source,
+    number: int,
+    bit_rate: int | None,
+) -> _Track:
+    if not codec.startswith(muxer.keeps) or (
+        muxer is _MP4 and not source.is_mp4 and "pcm" in codec
+    ):
+        is_exact = muxer.name == "matroska" and not file_format.is_lossy
+        codec = "flac" if is_exact else muxer.codec
+    rate_hz, channels = file_format.rate_hz, file_format.channels
+    encoder = av.Codec(_ENCODERS.get(codec, codec), "w")
+    if codec == "opus" and rate_hz not in (encoder.audio_rates or ()):
+        rate_hz = 48000
+    layout, options = source.layout(number, channels), {}
+    if codec in ("aac", "opus", "alac"):  # Their surround speakers have one name for both places.
+        layout = layout.replace("(side)", "")
+    if codec == "opus":
+        layout = tags.usual_layout(channels)
+        options = {"vbr": "constrained"} | ({"mapping_family": "255"} if channels > 8 else {})
+    stream: Any = new.add_stream(encoder.name, rate_hz, layout=layout)
+    if encoder.lossy:
+        bits = bit_rate or (file_format.is_lossy and source.bit_rate(number))
+        bits = min(bits or _DEFAULT_BITS * channels, _MOST_BITS.get(codec, 1 << 20) * channels)
+        if codec == "mp3":  # A rate that no frame has is the mean of a variable one.
+            options = {"abr": "1"} if abs(bits - round(bits / 8000) * 8000) > 200 else {}
+        stream.bit_rate = int(round(bits, -3))
+    elif codec in ("flac", "alac"):
+        is_deep = file_format.subtype.endswith(("20", "24", "32", "FLOAT", "DOUBLE"))
+        stream.format = ("s32" if is_deep else "s16") + "p" * (codec == "alac")
+    stream.codec_context.options = options
+    stream.codec_context.time_base = Fraction(1, rate_hz)
+    return _Track(stream, file_format, layout, 0.0)
+
+
+def _encoded(track: _Track, blocks: Iterable[np.ndarray]) -> Iterator[av.Packet]:
+    rate_hz = track.format.rate_hz
+    position = round(track.start_s * rate_hz)
+    if position > 0 and track.stream.name == "libopus":
+        position -= 1  # Or Matroska rounds up twice, as Opus's delay is 6.5 ms.
+    for block in blocks:
+        interleaved = np.ascontiguousarray(block, np.float32).reshape(1, -1)
+        frame = av.AudioFrame.from_ndarray(interleaved, "flt", track.layout)
+        frame.sample_rate, frame.time_base, frame.pts = rate_hz, Fraction(1, rate_hz), position
+        position += len(block)
+        yield from track.stream.encode(frame)
+    yield from track.stream.encode(None)
+
+
+def _copied(old: InputContainer, copies: dict[int, Stream]) -> Iterator[av.Packet]:
+    for packet in old.demux([old.streams[index] for index in copies]):
+        if packet.size:
+            packet.stream = copies[packet.stream.index]
+            yield packet
+
+
+def _time_of(packet: av.Packet) -> float:
+    return -math.inf if packet.dts is None else float(packet.dts * (packet.time_base or 0))

@@ -1,0 +1,84 @@
+"""An open track of audio, whichever library decodes it, and the limits on one."""
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from se_tf.util.errors import InputError
+from se_tf.util.rates import MAX_RATE_HZ, MIN_RATE_HZ
+
+MAX_HOURS = 6
+MAX_CHANNELS = 64
+MAX_MAGNITUDE = 2.0**31  # Float files are sometimes saved on an integer scale.
+CUT_OFF = "the file is cut off before its end. Copy or export it again."
+# For each channel of an Ogg file, its place in the order of WAV, which all code here keeps to.
+_OGG_ORDERS = {
+    3: [0, 2, 1],
+    5: [0, 2, 1, 3, 4],
+    6: [0, 2, 1, 4, 5, 3],
+    7: [0, 2, 1, 5, 6, 4, 3],
+    8: [0, 2, 1, 6, 7, 4, 5, 3],
+}
+
+
+class AudioError(InputError):
+    """An audio file that cannot be used."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path, self.cause = path, cause
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}"
+
+
+@dataclasses.dataclass(frozen=True)
+class FileFormat:
+    """How samples are stored, in libsndfile's names. What only FFmpeg reads has no `container`."""
+
+    rate_hz: int
+    channels: int
+    subtype: str
+    container: str = ""
+
+    @property
+    def is_lossy(self) -> bool:
+        exact = ("PCM", "FLOAT", "DOUBLE", "ALAC", "ULAW", "ALAW", "DPCM", "DWVW")
+        return not self.subtype.startswith(exact)
+
+    @property
+    def stored_order(self) -> list[int] | None:
+        """Of the channels, where libsndfile reads and writes another order than WAV's."""
+        return _OGG_ORDERS.get(self.channels) if self.container == "OGG" else None
+
+
+@dataclasses.dataclass(frozen=True)
+class Sound:
+    format: FileFormat
+    frames: int  # At most.
+    blocks: Iterator[np.ndarray]  # float32 [samples, channels]. A fault raises AudioError.
+
+
+def within_limits(path: Path, sound: Sound, max_hours: float = MAX_HOURS) -> Sound:
+    """Refuses what the header shows to be past a limit at once, and bad samples as they come."""
+    rate_hz, channels = sound.format.rate_hz, sound.format.channels
+    if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
+        cause = f"{rate_hz} Hz is outside {MIN_RATE_HZ}..{MAX_RATE_HZ} Hz. Resample it."
+    elif channels > MAX_CHANNELS:
+        cause = f"{channels} channels; the limit is {MAX_CHANNELS}. Keep fewer."
+    elif (hours := sound.frames / rate_hz / 3600) > max_hours:
+        cause = f"{hours:.1f} hours long; the limit is {MAX_HOURS}. Split it."
+    elif sound.frames == 0:
+        cause = "it holds no samples. Remove or replace it."
+    else:
+        return dataclasses.replace(sound, blocks=_finite(path, sound.blocks))
+    raise AudioError(path, cause)
+
+
+def _finite(path: Path, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    for block in blocks:
+        if not np.abs(block).max() <= MAX_MAGNITUDE:
+            raise AudioError(path, "it holds NaN, infinite or huge samples. Export it again.")
+        yield block

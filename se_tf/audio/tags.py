@@ -1,0 +1,202 @@
+"""What a file holds beside its samples, how that gets into a new file, and what did not."""
+
+import base64
+import contextlib
+import dataclasses
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import av
+import mutagen
+from av.stream import Disposition, Stream
+from mutagen import flac, id3, mp3, mp4, ogg
+
+from se_tf.audio import chunks, demuxing
+
+# Tags that describe one encoding of the sound, and would be wrong for another.
+_PASSING = re.compile(
+    r"encoder|m.*r_(brand|version)$|compatible_brands|handler_name|vendor_id|duration|itunsmpb|bps"
+    r"|number_of_|_statistics|waveformatextensible",
+    re.IGNORECASE,
+)
+# FFmpeg reads these as tags, chapters or the layout, so they are named as such.
+_READ_CHUNKS = {
+    b"id3 ",
+    b"ID3 ",
+    b"cue ",
+    b"(c) ",
+    *b"LIST bext NAME AUTH ANNO info chan CHAN".split(),
+}
+_SPEAKERS = "FL FR FC LFE BL BR FLC FRC BC SL SR TC TFL TFC TFR TBL TBC TBR".split()
+_LAYOUTS = dict(enumerate("mono stereo 3.0 quad 5.0 5.1 6.1 7.1".split(), 1))
+_VORBIS_NAMES = {"track": "tracknumber", "disc": "discnumber", "album_artist": "albumartist"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Cover:
+    mime_type: str
+    content: bytes
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """What FFmpeg finds in a file. A pipe has none of it, and nor do a few old formats."""
+
+    path: Path | None = None
+    is_mp4: bool = False
+    tags: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    chapters: list[Any] = dataclasses.field(default_factory=list)
+    covers: tuple[Cover, ...] = ()
+    layouts: tuple[str, ...] = ()  # Of each track; empty where it states none.
+    contents: tuple[tuple[str, object], ...] = ()  # Each thing's name for users, and its value.
+
+    def layout(self, track: int, channels: int) -> str:
+        return (self.layouts[track] if self.layouts else "") or usual_layout(channels)
+
+    @property
+    def speaker_mask(self) -> int:
+        """The first track's layout, as WAV stores it."""
+        names = (
+            [c.name for c in av.AudioLayout(self.layouts[0]).channels]
+            if any(self.layouts[:1])
+            else []
+        )
+        return sum(1 << _SPEAKERS.index(name) for name in names if name in _SPEAKERS)
+
+    def bit_rate(self, track: int) -> int:
+        """Measured, as many headers state none. 0 if it is not known."""
+        if not (self.path and self.layouts):
+            return 0
+        with demuxing.open_container(self.path) as container:
+            stream, size, ticks = demuxing.tracks_of(container)[track], 0, 0
+            if stream.codec_context.name == "vorbis" and stream.bit_rate:
+                return stream.bit_rate  # Its encoder is set by this nominal rate.
+            for packet in container.demux(stream):
+                size, ticks = size + packet.size, ticks + (packet.duration or 0)
+            return round(8 * size / (ticks * stream.time_base)) if ticks and stream.time_base else 0
+
+
+def usual_layout(channels: int) -> str:
+    return _LAYOUTS.get(channels, f"{channels} channels")
+
+
+def is_cover(stream: Stream) -> bool:
+    return Disposition.attached_pic in stream.disposition
+
+
+def lasting(tags: Mapping[str, str]) -> dict[str, str]:
+    return {k: v for k, v in tags.items() if not _PASSING.match(k) and v not in ("", "und")}
+
+
+def read(path: Path) -> Source:
+    extras = [c.name for c in chunks.extras(path) if c.name not in _READ_CHUNKS]
+    contents: list[tuple[str, object]] = [(f"the chunk {n.decode().strip()}", n) for n in extras]
+    with contextlib.suppress(av.FFmpegError), demuxing.open_container(path) as container:
+        tracks, tags = demuxing.tracks_of(container), lasting(container.metadata)
+        if container.format.name == "ogg" and tracks:
+            tags |= lasting(tracks[0].metadata)
+        covers = []
+        for stream in filter(is_cover, container.streams):
+            kind = stream.codec_context.name.replace("mjpeg", "jpeg")
+            # Covers are the first packets.
+            with demuxing.open_container(path) as again:
+                content = bytes(next(again.demux(again.streams[stream.index])))
+            covers.append(Cover(f"image/{kind}", content))
+        layouts = [track.codec_context.layout.name for track in tracks]
+        layouts = [re.sub(r"^\d+ channels$", "", name) for name in layouts]
+        chapters = container.chapters()
+        contents += [(f"the tag {key}", value.strip()) for key, value in tags.items()]
+        contents += [("cover art", cover.content) for cover in covers]
+        contents += [("chapters or markers", len(chapters))] * bool(chapters)
+        for stream in container.streams:
+            # MP4 stores chapters and timecode as tracks, which its muxer makes anew.
+            is_made_anew = stream.type == "data" and (chapters or "timecode" in stream.metadata)
+            if not (is_cover(stream) or is_made_anew):
+                title = {"audio": "a further audio track", "video": "the video"}.get(stream.type)
+                contents.append((title or f"{stream.type} stream {stream.index}", stream.type))
+            if "timecode" in stream.metadata and stream.type == "video":
+                contents.append(("the timecode", stream.metadata["timecode"]))
+        for name in (name for name in layouts if name not in ("", "mono", "stereo")):
+            contents.append((f"the channel layout {name}", name.replace("(side)", "")))
+        is_mp4 = container.format.name.startswith("mov")
+        return Source(path, is_mp4, tags, chapters, tuple(covers), tuple(layouts), tuple(contents))
+    return Source(path, contents=tuple(contents))
+
+
+def lost(source: Source, target: Path) -> list[str]:
+    """Names what `target` lacks. Formats have their own names for a tag, so values are compared."""
+    found, names = read(target), []
+    kept = [value for _, value in found.contents] + ["audio"] * (not found.layouts)
+    for name, value in source.contents:
+        if value not in kept:
+            names.append(name)
+        elif not name.startswith("the t"):  # One tag may stand for two that say the same.
+            kept.remove(value)
+    return list(dict.fromkeys(names))
+
+
+def carry(source: Source, target: Path) -> None:
+    """Between files of one kind, tags are copied as they are, with those that FFmpeg skips."""
+    if source.path is None:
+        return
+    new, old = _tagged(target), _tagged(source.path)
+    if isinstance(new, mp3.MP3) and isinstance(old, mp3.MP3) and old.tags:
+        for key in [key for key in old.tags if "iTunSMPB" in key or key == "MLLT"]:
+            del old.tags[key]
+        if version := 3 * (old.tags.version < (2, 4)):  # Windows reads no later one.
+            old.tags.update_to_v23()
+        old.tags.save(target, id3.ID3v1SaveOptions.REMOVE, version or 4)
+    elif (
+        isinstance(new, mp4.MP4)
+        and isinstance(old, mp4.MP4)
+        and old.tags
+        and not _has_video(source)
+    ):
+        new.update({key: value for key, value in old.tags.items() if "iTunSMPB" not in key})
+        new.save()
+    elif isinstance(new, flac.FLAC | ogg.OggFileType):
+        _carry_comments(source, old, new)
+
+
+def _has_video(source: Source) -> bool:
+    return any(value == "video" for _, value in source.contents)
+
+
+def _tagged(path: Path) -> Any:
+    with contextlib.suppress(mutagen.MutagenError), open(path, "rb") as file:
+        found = mutagen.File(file)
+        if found is not None:
+            found.filename = str(path)
+        return found
+    return None
+
+
+def _carry_comments(source: Source, old: Any, new: Any) -> None:
+    if isinstance(old, flac.FLAC | ogg.OggFileType):
+        comments = list(old.tags or ())
+    else:
+        names = {key: _VORBIS_NAMES.get(key.lower(), key).upper() for key in source.tags}
+        comments = [(names[key], value) for key, value in source.tags.items()]
+        for number, chapter in enumerate(source.chapters):
+            minutes, seconds = divmod(round(float(chapter["start"] * chapter["time_base"]), 3), 60)
+            start = f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+            comments += [(f"CHAPTER{number:03}", start)]
+            comments += [(f"CHAPTER{number:03}NAME", chapter["metadata"].get("title", ""))]
+    own = [(key, value) for key, value in new.tags or () if key.upper().startswith("WAVEFORMAT")]
+    is_flac, picture_key = isinstance(new, flac.FLAC), "METADATA_BLOCK_PICTURE"
+    has_pictures = any(key.upper() == picture_key for key, _ in comments)
+    if is_flac:  # Its muxer has stored the covers.
+        comments = [(key, value) for key, value in comments if key.upper() != picture_key]
+        if isinstance(old, flac.FLAC) and old.cuesheet:
+            new.metadata_blocks.append(old.cuesheet)
+    for cover in () if is_flac or has_pictures else source.covers:
+        picture = flac.Picture()
+        picture.type, picture.mime, picture.data = 3, cover.mime_type, cover.content
+        comments.append((picture_key, base64.b64encode(picture.write()).decode()))
+    if new.tags is None:
+        new.add_tags()
+    is_valid = re.compile(r"[ -<>-}]+").fullmatch
+    new.tags[:] = own + [(k, v) for k, v in comments if is_valid(k) and not _PASSING.match(k)]
+    new.save()
