@@ -20,6 +20,7 @@ for kind in "${@:-wheel}"; do
     *) fail "$kind: name wheel, sdist or git." ;;
   esac
   mkdir "$work/$kind" && cd "$work/$kind"
+  "${pip[@]}" install "$root/packaging/enhance" # The whole toolkit must install over it.
   "${pip[@]}" install "$package"
   se-tf --version
   se-tf enhance --input "$root/data/pair.wav" --output clean.wav
@@ -33,6 +34,6 @@ for kind in "${@:-wheel}"; do
   se-tf normalize-noise --from_dir "$root/data/noise/dev" --to_dir noise
   se-tf import-corpus --pattern '{kind}/*.wav' --from_dir noise --to_dir lists
   test -s clean.wav -a -s tuned.wav -a -s report/summary.json -a -s lists/all.csv
-  "${pip[@]}" uninstall --yes se_tf
+  "${pip[@]}" uninstall --yes se_tf se_tf_enhance
   echo "The $kind works on $(python --version)."
 done

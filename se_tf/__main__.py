@@ -20,12 +20,24 @@ COMMANDS = {
 }
 # The names of the scripts in `bin/` work too.
 _UNLISTED = {"normalize-noise-audio": "normalize-noise", "import-nemo-checkpoint": "import-nemo"}
+# What `packaging/enhance` leaves out.
+_OF_THE_TOOLKIT = (
+    "jinja2 keras matplotlib onnx parselmouth pesq pystoi scipy tensorboard tensorflow tf2onnx"
+).split()
 _HELP = ("--help", "-h", "help")
 
 
 def run(name: str) -> None:
     module = f"se_tf.cli.commands.{name.replace('-', '_')}"
-    runpy.run_module(module, run_name="__main__", alter_sys=True)
+    try:
+        runpy.run_module(module, run_name="__main__", alter_sys=True)
+    except ModuleNotFoundError as error:
+        if (missing := str(error.name).partition(".")[0]) not in _OF_THE_TOOLKIT:
+            raise
+        sys.exit(
+            f"Error: this use of se-tf {name} needs {missing}, which is not installed. Install the "
+            "whole toolkit: run `pip install .` in a clone of se_tf."
+        )
 
 
 def _command_named(word: str) -> str:

@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Installs the denoiser alone as a user would, and runs it from a folder outside the checkout.
+#   bin/check-small-install.sh [git]    With git, it installs the last commit from a git URL.
+source "$(dirname "$0")/environment.sh"
+root=$PWD
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+"$(find_python)" -m venv "$work/venv"
+export PATH="$work/venv/bin:$PATH"
+cd "$work"
+pip=(python -m pip --quiet --disable-pip-version-check)
+package=$root/packaging/enhance
+[ "${1:-}" != git ] || package="git+file://$root#subdirectory=packaging/enhance"
+"${pip[@]}" install --only-binary :all: "$package"
+
+megabytes=$(du -sm venv | cut -f1)
+[ "$megabytes" -lt 350 ] || fail "The install takes $megabytes MB."
+se-tf enhance "$root/data/pair.wav" clean.m4a --link_channels
+se-tf enhance clean.m4a again.flac --checkpoint_dir shipped-offline
+se-tf train --train_files "$root/data/dev.csv" --checkpoint_dir run 2>error.txt || true
+grep -q "pip install" error.txt && ! grep -q Traceback error.txt || fail "$(cat error.txt)"
+
+for platforms in win_amd64 macosx_14_0_arm64 "manylinux_2_28_aarch64 manylinux2014_aarch64"; do
+  "${pip[@]}" install --dry-run --ignore-installed --only-binary :all: --target unused \
+    $(printf -- '--platform %s ' $platforms) -r "$root/packaging/enhance/requirements.txt"
+done
+echo "The small install works and takes $megabytes MB. It has wheels for Windows, macOS and ARM."
