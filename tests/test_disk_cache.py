@@ -1,7 +1,9 @@
 import collections
+import mmap
 import os
 import shutil
 import sqlite3
+import threading
 
 import numpy as np
 import psutil
@@ -10,7 +12,7 @@ import pytest
 import se_tf
 from se_tf import audio
 from se_tf.corpus.settings import LoadSettings
-from se_tf.corpus.stores import measure, store
+from se_tf.corpus.stores import disk_cache, measure, store
 from tests import helpers, kills
 from tests.helpers import hiss, load_split, mixes, training_batches, write
 
@@ -134,3 +136,28 @@ def test_lost_samples_are_decoded_again_and_a_newer_format_is_refused(small, tmp
     ).connection.close()
     with pytest.raises(se_tf.InputError, match="newer se_tf"):
         load_split(load=cached(tmp_path), speech=small / "test.csv")
+
+
+@pytest.mark.parametrize("damaged", [slice(None), slice(300_000, 304_096)])
+def test_damaged_samples_are_noticed_and_decoded_anew(tmp_path, caplog, damaged):
+    paths = [write(tmp_path / f"{n}.wav", hiss(n, 4000)) for n in range(100)]
+    disk_cache.load(tmp_path / "cache", paths, 16000, {}, "noise")
+    content = np.memmap(tmp_path / "cache/audio.f32", np.uint8, "r+")
+    content[damaged] = 0
+    content.flush()
+    for _ in range(2):
+        found = disk_cache.load(tmp_path / "cache", paths, 16000, {}, "noise")
+        assert caplog.text.count("are damaged") == 1
+        for path, start in found.starts.items():
+            np.testing.assert_array_equal(found.samples[start:][:4000], audio.read_mono(path))
+        assert len(found.starts) == 100
+
+
+def test_a_corpus_loads_without_the_calls_that_windows_lacks(tmp_path, monkeypatch):
+    for name in "MAP_PRIVATE", "MADV_DONTNEED":
+        monkeypatch.delattr(mmap, name)
+    path, threads = write(tmp_path / "é.wav", hiss(0, 4000)), set(threading.enumerate())
+    on_disk = disk_cache.load(tmp_path / "cache", [path], 16000, {}, "noise")
+    in_memory = store.decode({path: 4000}, 16000, {}, "noise", keep=True)
+    np.testing.assert_array_equal(on_disk.samples, in_memory.samples)
+    assert not [t for t in set(threading.enumerate()) - threads if "release" in t.name]

@@ -67,6 +67,16 @@ def test_it_looks_no_more_than_32_ms_ahead(enhancer, pair):
     assert not difference[: 20000 - 512].any() and difference[20000:].all()
 
 
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+def test_an_export_with_4_kb_overwritten_is_refused(tmp_path, share):
+    content = bytearray((checkpoints.SHIPPED / "model.onnx").read_bytes())
+    start = int(share * len(content))
+    content[start : start + 4096] = bytes(4096)
+    (tmp_path / "model.onnx").write_bytes(content)
+    with pytest.raises(se_tf.InputError, match="damaged"):
+        se_tf.Enhancer.load(tmp_path)
+
+
 def test_the_files_are_small():
     assert sum(path.stat().st_size for path in checkpoints.SHIPPED.rglob("*.*")) < 8_000_000
 

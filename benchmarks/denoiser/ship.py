@@ -17,7 +17,7 @@ import se_tf
 from se_tf import audio
 from se_tf.cli import command
 from se_tf.models import checkpoints
-from se_tf.util import runtime
+from se_tf.util import runtime, sealing
 from se_tf.util.rates import DEFAULT_RATE_HZ, FULL_BAND_RATE_HZ
 
 ROOT = Path(__file__).parents[2]
@@ -54,7 +54,7 @@ def halve(path: Path) -> None:
             tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}/half"))
             cast = onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
             model.graph.node.insert(0, cast)
-    onnx.save(model, path)
+    path.write_bytes(sealing.sealed(model.SerializeToString()))
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 
 from se_tf.models import checkpoints
-from se_tf.util import versioned
+from se_tf.util import sealing, versioned
 from se_tf.util.errors import InputError
 
 INPUTS, OUTPUTS = ("noisy", "state"), ["enhanced", "next_state"]
@@ -20,6 +20,8 @@ class OnnxNetwork:
         options.intra_op_num_threads = 1  # The operations are too small to share out.
         options.log_severity_level = 4
         content = path.read_bytes()
+        if sealing.sealed(content) != content:
+            raise InputError(f"{path}: damaged, or changed since it was exported. Export again.")
         try:
             self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         except Exception:  # ONNX Runtime's errors have no base class of their own.

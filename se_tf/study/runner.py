@@ -47,6 +47,7 @@ class Slot:
             stdout=output,
             stderr=subprocess.STDOUT,
             env=environment,
+            creationflags=signals.CREATION_FLAGS,
         )
         if self.cores:  # Long before TensorFlow counts them.
             with contextlib.suppress(psutil.NoSuchProcess):
@@ -104,7 +105,7 @@ class Runner:
                     bar.update(total - self._steps_left() - bar.n)
             finally:
                 for active in self._active.values():
-                    active.process.terminate()  # It saves first.
+                    active.process.send_signal(signals.STOP)
                 for active in self._active.values():
                     active.process.wait()
                     active.claim.release()

@@ -2,8 +2,14 @@
 
 import os
 import signal
+import subprocess
 from types import FrameType
 from typing import Any
+
+# Asks a child to save and stop. On Windows SIGTERM kills at once, and Ctrl-Break reaches only a
+# child that was started with these flags.
+STOP = getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM)
+CREATION_FLAGS = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 
 
 class Interrupted(Exception):
@@ -21,7 +27,7 @@ class StopRequests:
         self.received = 0
 
     def __enter__(self) -> "StopRequests":
-        numbers = (signal.SIGINT, signal.SIGTERM)
+        numbers = (signal.SIGINT, getattr(signal, "SIGBREAK", signal.SIGTERM))
         self._previous = {number: signal.signal(number, self._note) for number in numbers}
         return self
 

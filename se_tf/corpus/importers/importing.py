@@ -66,7 +66,7 @@ def _expression(template: str) -> str:
 
 
 def _composed(text: str | Path) -> str:
-    return unicodedata.normalize("NFC", str(text))
+    return unicodedata.normalize("NFC", text if isinstance(text, str) else text.as_posix())
 
 
 def search(expression: str, path: Path) -> re.Match[str] | None:

@@ -21,7 +21,7 @@ from pathlib import Path
 import filelock
 import numpy as np
 
-from se_tf.corpus.stores import measure
+from se_tf.corpus.stores import cache_check, measure
 from se_tf.corpus.stores.store import Store
 from se_tf.util import versioned
 from se_tf.util.errors import InputError
@@ -56,7 +56,7 @@ def load(
         lock.acquire()
     try:
         with versioned.database(
-            folder / "index.sqlite", FORMAT_VERSION, _RECORDINGS, _BANDS
+            folder / "index.sqlite", FORMAT_VERSION, _RECORDINGS, _BANDS, cache_check.TABLE
         ) as index:
             end = _read_index(index, samples_path, stamps, store)
             new = (path for path in stamps if path not in store.measurements)
@@ -64,6 +64,7 @@ def load(
             if missing:
                 _check_room(folder, 4 * sum(missing.values()))
                 end = _append(index, samples_path, end, missing, stamps, store, faults, kind)
+            cache_check.record(index, _stamp(samples_path))
         store.samples = _mapped(samples_path, end) if end else np.zeros(0, np.float32)
     finally:
         lock.release()
@@ -89,6 +90,12 @@ def _read_index(
         with index:
             index.execute("DELETE FROM recordings WHERE start + length > ?", (on_disk,))
         return _read_index(index, samples_path, stamps, store)
+    if lost := cache_check.damaged(index, samples_path, _stamp(samples_path), store.rate_hz):
+        log.warning(
+            "%s: %d recording(s) in it are damaged. Decoding anew.", samples_path, len(lost)
+        )
+        with index:
+            index.executemany("DELETE FROM recordings WHERE start = ?", zip(lost))
     wanted = {os.fsencode(path): path for path in stamps}
     outdated = 0
     for start, name, stamp, length, checksum, power, onset, blocks, band_hz in index.execute(
@@ -134,7 +141,8 @@ def _append(
 ) -> int:
     try:
         with open(samples_path, "ab") as file:
-            file.truncate(4 * end)  # Drops what a killed build wrote and never indexed.
+            if file.tell() != 4 * end:  # Windows cannot truncate a file that is mapped.
+                file.truncate(4 * end)  # Drops what a killed build wrote and never indexed.
             for group in measure.decode_in_groups(lengths, store.rate_hz, faults, kind):
                 with index:
                     for path, (samples, measurements) in group.items():
@@ -170,7 +178,8 @@ def _mapped(path: Path, length: int) -> np.ndarray:
     address = np.frombuffer(mapping, np.float32).ctypes.data
     view = (ctypes.c_float * length).from_address(address)
     view.mapping = mapping  # type: ignore[attr-defined]  # Keeps it alive.
-    threading.Thread(target=_release_pages, args=(weakref.ref(mapping),), daemon=True).start()
+    if hasattr(mmap, "MADV_DONTNEED"):  # Windows has none.
+        threading.Thread(target=_release_pages, args=(weakref.ref(mapping),), daemon=True).start()
     return np.frombuffer(memoryview(view), np.float32)
 
 

@@ -36,14 +36,20 @@ class Measurements:
     band_hz: float | None = None  # Where its band ends. At 16 kHz this is not measured.
 
 
-def measure(path: Path, rate_hz: int) -> tuple[np.ndarray, Measurements]:
-    samples, block = audio.read_mono(path, rate_hz), level_block_samples(rate_hz)
+def block_powers(samples: np.ndarray, rate_hz: int) -> tuple[np.ndarray, float]:
+    """The mean square of each block, and the energy of all."""
+    block = level_block_samples(rate_hz)
     whole = len(samples) // block * block
     parts = [samples[:whole].reshape(-1, block), samples[None, whole:]]
-    parts = [part for part in parts if part.size]
     energies = [np.einsum("ij,ij->i", part, part, dtype=np.float64) for part in parts]
-    powers = [energy / part.shape[1] for energy, part in zip(energies, parts, strict=True)]
-    if not powers or max(power.max() for power in powers) < _SILENT_POWER:
+    powers = [e / part.shape[1] for e, part in zip(energies, parts, strict=True) if part.size]
+    return np.concatenate([np.zeros(0), *powers]), sum(energy.sum() for energy in energies)
+
+
+def measure(path: Path, rate_hz: int) -> tuple[np.ndarray, Measurements]:
+    samples = audio.read_mono(path, rate_hz)
+    powers, energy = block_powers(samples, rate_hz)
+    if powers.max(initial=0) < _SILENT_POWER:
         raise audio.AudioError(path, "it is silent, so no gain can set its level. Remove it.")
     half_peak = max(samples.max(), -samples.min()) / 2
     first = int(np.argmax((samples >= half_peak) | (samples <= -half_peak)))
@@ -52,9 +58,9 @@ def measure(path: Path, rate_hz: int) -> tuple[np.ndarray, Measurements]:
     return samples, Measurements(
         length=len(samples),
         checksum=int.from_bytes(digest[:8], "big", signed=True),
-        power=float(sum(energy.sum() for energy in energies) / len(samples)),
+        power=float(energy / len(samples)),
         onset=first + int(np.abs(samples[first : first + rate_hz // 1000]).argmax()),
-        block_power=np.concatenate(powers).astype(np.float32),
+        block_power=powers.astype(np.float32),
         band_hz=None if rate_hz == rates.DEFAULT_RATE_HZ else band.upper_edge_hz(samples, rate_hz),
     )
 

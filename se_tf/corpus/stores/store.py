@@ -54,7 +54,9 @@ def decode(
 ) -> Store:
     """Decodes files into memory or, without `keep`, only checks and measures them."""
     room = 4 * max(sum(lengths.values()), 1)
-    samples = np.frombuffer(mmap.mmap(-1, room, mmap.MAP_PRIVATE), np.float32) if keep else None
+    samples = (
+        np.frombuffer(mmap.mmap(-1, room, access=mmap.ACCESS_COPY), np.float32) if keep else None
+    )
     store, end = Store(rate_hz, samples), 0
     for group in measure.decode_in_groups(lengths, rate_hz, faults, kind):
         for path, (decoded, measurements) in group.items():

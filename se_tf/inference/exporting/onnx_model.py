@@ -19,6 +19,7 @@ from onnx import helper, numpy_helper
 from se_tf.inference.exporting import signatures
 from se_tf.models import kernels
 from se_tf.models.base import Model
+from se_tf.util import sealing
 
 _OPSET = 17
 _GAP, _GAP_DOMAIN = "PyFuncStateless", "se_tf"
@@ -109,9 +110,9 @@ def write(model: Model, path: Path) -> None:
         ir_version=8,
         producer_name="se_tf",
     )
-    about = signatures.description(model)
+    about = signatures.description(model) | {"checksum": sealing.BLANK}
     if not model.hop_samples:  # A reader of version 1 expects a state.
         about |= {"format_version": 2, "piece_samples": model.piece_samples}
     helper.set_model_props(filled, {name: str(value) for name, value in about.items()})
     onnx.checker.check_model(filled)
-    onnx.save(filled, path)
+    path.write_bytes(sealing.sealed(filled.SerializeToString()))
