@@ -195,12 +195,11 @@ def test_what_a_conversion_loses_is_named_or_refused(enhance):
 
 @pytest.mark.parametrize("suffix", ["ogg", "opus", "m4a", "flac", "webm"])
 @pytest.mark.parametrize("channels", [3, 6, 8])
-def test_each_channel_stays_with_its_speaker(enhance, tmp_path, suffix, channels):
+def test_each_channel_stays_with_its_speaker(enhance, suffix, channels):
     hz = np.array([300, 400, 500, 60, 700, 800, 900, 1000])[:channels]
-    write(tmp_path / "s.wav", 0.1 * np.sin(2 * np.pi * np.outer(np.arange(RATE) / RATE, hz)), RATE)
     layout = {3: "3.0", 6: "5.1", 8: "7.1"}[channels]
-    same = "|".join(f"c{n}=c{n}" for n in range(channels))
-    shell(f"ffmpeg -guess_layout_max 0 -i s.wav -af 'pan={layout}|{same}' a.{suffix}")
+    tones = "|".join(f"0.1*sin(2*PI*{own}*t)" for own in hz)
+    shell(f"ffmpeg -f lavfi -i 'aevalsrc={tones}:c={layout}:s={RATE}:d=1' a.{suffix}")
     enhance(f"a.{suffix}", "b.wav").check()
     enhance("b.wav", f"c.{suffix}").check()
     for name in "b.wav", f"c.{suffix}":
