@@ -102,7 +102,14 @@ def test_other_unfinished_files_are_read_whole_or_named(tmp_path, container):
 
 
 @pytest.mark.parametrize(
-    "tail", [b"TAG" + b"x" * 125, b"ID3" + b"x" * 900, b"iXML\x84\3\0\0" + b"x" * 900, bytes(300)]
+    "tail",
+    [
+        b"TAG" + b"x" * 125,
+        b"ID3" + b"x" * 900,
+        b"iXML\x84\3\0\0" + b"x" * 900,
+        bytes(90000),
+        b"LIST\0\0\1\0" + b"x" * 900,
+    ],
 )
 def test_tags_after_the_samples_are_not_taken_for_more(tmp_path, tail):
     (tmp_path / "a.wav").write_bytes(wav_bytes() + tail)

@@ -71,14 +71,17 @@ def _walk(file: BinaryIO) -> tuple[_Kind | None, list[Chunk]]:
 
 
 def unclaimed(path: Path, most_bytes: int) -> bytes:
-    """The start of what follows the samples, if it is no chunk."""
+    """The start of what follows the samples, if it is no chunk. Zeros are taken for padding."""
     with open(path, "rb") as file:
         chunks = _walk(file)[1]
         if not chunks or chunks[-1].end >= path.stat().st_size:
             return b""
         file.seek(chunks[-1].end)
-        rest = file.read(most_bytes)
-    return rest if chunks[-1].name in _SAMPLES or rest.lstrip(b"\0")[:4] in _KINDS else b""
+        rest = b""
+        while not rest and (block := file.read(1 << 16)):
+            rest = block.lstrip(b"\0")
+        rest = (rest + file.read(most_bytes))[:most_bytes]
+    return rest if chunks[-1].name in _SAMPLES or rest[:4] in _KINDS else b""
 
 
 def extras(path: Path) -> list[Chunk]:

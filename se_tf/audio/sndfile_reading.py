@@ -19,7 +19,7 @@ _BLOCK_SAMPLES = 1 << 20
 _PLACEHOLDERS = (0x7F000000, 2**31, 2**32)
 _SHORT_CHUNK = re.compile(r"(?:data|SSND|Data Size|riff)\s*: (\d+) \(should be (\d+)\)")
 _TAG_BYTES = 512  # Room for the small tags and the padding that may follow the samples.
-_TAGS = (b"APETAGEX", b"LYRICS", b"ID3")
+_TAGS = (b"APETAGEX", b"LYRICS", b"ID3", b"TAG", b"id3 ", b"LIST", b"bext", b"iXML")
 _VORBIS_BLOCK = 4096  # A stream that was copied from another container states its length to this.
 
 
@@ -50,9 +50,9 @@ def suits(path: Path, file: soundfile.SoundFile) -> bool:
 def outgrew_its_header(path: Path) -> bool:
     """As a file does whose recorder crashed, or that went through a pipe for hours."""
     rest = chunks.unclaimed(path, _TAG_BYTES + 1)
-    if rest.lstrip(b"\0").startswith((b"RIFF", b"RF64")):
+    if rest.startswith((b"RIFF", b"RF64")):
         raise AudioError(path, "it was joined from several files. Join them with sox or ffmpeg.")
-    return len(rest) > _TAG_BYTES and not rest.lstrip(b"\0").startswith(_TAGS)
+    return len(rest) > _TAG_BYTES and not rest.startswith(_TAGS)
 
 
 def sound_of(path: Path, file: soundfile.SoundFile) -> Sound:
