@@ -20,8 +20,6 @@ class OnnxNetwork:
         options.intra_op_num_threads = 1  # The operations are too small to share out.
         options.log_severity_level = 4
         content = path.read_bytes()
-        if sealing.sealed(content) != content:
-            raise InputError(f"{path}: damaged, or changed since it was exported. Export again.")
         try:
             self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         except Exception:  # ONNX Runtime's errors have no base class of their own.
@@ -37,6 +35,8 @@ class OnnxNetwork:
                 self.hop_samples = int(about["hop_samples"])
                 self.delay_samples = int(about["delay_samples"])
                 self.piece_samples = _PIECE_HOPS * self.hop_samples
+        if sealing.sealed(content) != content:
+            raise InputError(f"{path}: damaged, or changed since it was exported. Export again.")
 
     def initial_state(self) -> np.ndarray | None:
         inputs = self._session.get_inputs()
