@@ -3,12 +3,7 @@
 #   bin/check-package.sh [wheel] [sdist] [git]    The default is wheel; git takes the last commit.
 # PYTHON chooses the interpreter.
 source "$(dirname "$0")/environment.sh"
-root=$PWD
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-"$(find_python)" -m venv "$work/venv"
-export PATH="$work/venv/bin:$PATH"
-pip=(python -m pip --quiet --disable-pip-version-check)
+use_scratch_environment
 "${pip[@]}" install build
 python -m build --outdir "$work/dist" . >"$work/build.log" 2>&1 || fail "$(tail "$work/build.log")"
 

@@ -2,13 +2,8 @@
 # Installs the denoiser alone as a user would, and runs it from a folder outside the checkout.
 #   bin/check-small-install.sh [git]    With git, it installs the last commit from a git URL.
 source "$(dirname "$0")/environment.sh"
-root=$PWD
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-"$(find_python)" -m venv "$work/venv"
-export PATH="$work/venv/bin:$PATH"
+use_scratch_environment
 cd "$work"
-pip=(python -m pip --quiet --disable-pip-version-check)
 package=$root/packaging/enhance
 [ "${1:-}" != git ] || package="git+file://$root#subdirectory=packaging/enhance"
 "${pip[@]}" install --only-binary :all: "$package"

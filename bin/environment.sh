@@ -37,6 +37,17 @@ use_environment() {
   echo "$wanted" >"$folder/.installed"
 }
 
+# An empty environment, first on PATH, in the folder $work, which is removed on exit. Also sets
+# $root to the checkout, and the array $pip to that environment's pip.
+use_scratch_environment() {
+  root=$PWD
+  work=$(mktemp -d)
+  trap 'rm -rf "$work"' EXIT
+  "$(find_python)" -m venv "$work/venv"
+  export PATH="$work/venv/bin:$PATH"
+  pip=(python -m pip --quiet --disable-pip-version-check)
+}
+
 # NeMo and the speed benchmark's other peers, beside TensorFlow. pip resolves these, as the right
 # PyTorch build differs from machine to machine.
 use_nemo_environment() {

@@ -3,7 +3,7 @@
 from se_tf.audio.decoding import decode_channel, max_decoded_length, read_mono, resample
 from se_tf.audio.reading import SUFFIXES, opened, opened_tracks, read_channels
 from se_tf.audio.sound import MAX_CHANNELS, MAX_HOURS, MAX_MAGNITUDE, AudioError, FileFormat, Sound
-from se_tf.audio.writing import container_for, encode, write
+from se_tf.audio.writing import encode, write
 from se_tf.util.rates import DEFAULT_RATE_HZ, MAX_RATE_HZ, MIN_RATE_HZ
 
 __all__ = [
@@ -17,7 +17,6 @@ __all__ = [
     "AudioError",
     "FileFormat",
     "Sound",
-    "container_for",
     "decode_channel",
     "encode",
     "max_decoded_length",

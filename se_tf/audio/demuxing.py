@@ -50,7 +50,7 @@ def sounds(path: Path, stack: contextlib.ExitStack, outgrew_header: bool) -> lis
     with _decoding(path), open_container(path, **options) as container:
         if not (tracks := tracks_of(container)):
             raise AudioError(path, "it has no sound that can be decoded. Leave it out.")
-        seconds, found = _survey(path, container, tracks, outgrew_header), []
+        seconds, found = _survey(path, container, tracks), []
         for track in tracks:
             file_format = _format_of(track)
             frames = math.ceil(seconds[track.index] * file_format.rate_hz)
@@ -79,7 +79,7 @@ class _Extent:
 
 
 def _survey(
-    path: Path, container: InputContainer, tracks: list[av.AudioStream], outgrew_header: bool
+    path: Path, container: InputContainer, tracks: list[av.AudioStream]
 ) -> dict[int, float]:
     """The most seconds that each stream can have, from its packets. Refuses a file that is cut."""
     kind, extents = container.format.name, [_Extent() for _ in container.streams]

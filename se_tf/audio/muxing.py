@@ -185,7 +185,7 @@ def _add_track(
     if codec == "opus" and rate_hz not in (encoder.audio_rates or ()):
         rate_hz = 48000
     layout, options = source.layout(number, channels), {}
-    if codec in ("aac", "opus", "alac"):  # Their surround speakers have one name for both places.
+    if codec in ("aac", "alac"):  # Their surround speakers have one name for both places.
         layout = layout.replace("(side)", "")
     if codec == "opus":
         layout = tags.usual_layout(channels)

@@ -5,7 +5,6 @@ The file is read back before it takes its name, as encoders do not report every 
 
 import contextlib
 import dataclasses
-import errno
 import io
 import logging
 import math
@@ -22,6 +21,7 @@ from mutagen import oggvorbis
 from se_tf.audio import chunks, muxing, reading, tags, writing
 from se_tf.audio.sound import AudioError, FileFormat, Sound
 from se_tf.util import atomic
+from se_tf.util.errors import DISK_FULL
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +45,7 @@ class _Waiting:
     frames: int = 0
     peak: float = 0.0
     excess: float = 1.0
+    written_hz: int = 0  # The rate that was read back.
 
     def fill(self, blocks: Iterable[np.ndarray]) -> None:
         for block in blocks:
@@ -86,7 +87,7 @@ def save(
                 blocks = [track.replayed() for track in tracks]
                 muxing.write(draft, muxer, formats, blocks, known, bit_rate)
             else:
-                _write_plain(draft, tracks[0], known, bit_rate)
+                _write_plain(draft, tracks[0], known, bit_rate, first.is_lossy)
             tags.carry(known, draft)
             if not _turn_down_what_clips(draft, tracks):
                 break
@@ -103,10 +104,11 @@ def _muxer_for(path: Path, first: FileFormat, source: Path | None) -> muxing.Mux
     return muxing.MUXERS.get(suffix)
 
 
-def _write_plain(draft: Path, track: _Waiting, source: tags.Source, bit_rate: int | None) -> None:
+def _write_plain(
+    draft: Path, track: _Waiting, source: tags.Source, bit_rate: int | None, was_lossy: bool
+) -> None:
     file_format, level = writing.large_enough(track.format, track.frames), None
     if file_format.subtype == "VORBIS":
-        was_lossy = source.path and _is_lossy(source.path)
         level = _vorbis_level(file_format, bit_rate or (source.bit_rate(0) if was_lossy else 0))
     is_alike = source.path and chunks.is_like(source.path, file_format.container)
     writing.write_blocks(
@@ -116,11 +118,6 @@ def _write_plain(draft: Path, track: _Waiting, source: tags.Source, bit_rate: in
         chunks.copy_extras(source.path, draft)
     if source.layouts:
         chunks.set_speakers(draft, source.speaker_mask)
-
-
-def _is_lossy(path: Path) -> bool:
-    with reading.opened(path) as sound:
-        return sound.format.is_lossy
 
 
 def _vorbis_level(file_format: FileFormat, bit_rate: int) -> float | None:
@@ -142,7 +139,8 @@ def _turn_down_what_clips(draft: Path, tracks: list[_Waiting]) -> bool:
             frames, peak = 0, 0.0
             for block in sound.blocks:
                 frames, peak = frames + len(block), max(peak, float(np.abs(block).max()))
-            missing_s = track.frames / track.format.rate_hz - frames / sound.format.rate_hz
+            track.written_hz = sound.format.rate_hz
+            missing_s = track.frames / track.format.rate_hz - frames / track.written_hz
             if missing_s > _PADDING_SECONDS * sound.format.is_lossy:
                 raise AudioError(draft, "it is too short")
             if sound.format.is_lossy and peak > 1:
@@ -155,10 +153,9 @@ def _report(path: Path, draft: Path, tracks: list[_Waiting], source: tags.Source
         excess_db = 20 * math.log10(track.excess)
         log.warning("%s: turned down %.2f dB so as not to clip.", path, excess_db)
     lost = tags.lost(source, draft)
-    with reading.opened_tracks(draft, math.inf) as written:
-        for track, sound in zip(tracks, written, strict=True):
-            if sound.format.rate_hz != track.format.rate_hz:
-                lost.append(f"the sample rate, which is now {sound.format.rate_hz} Hz")
+    for track in tracks:
+        if track.written_hz != track.format.rate_hz:
+            lost.append(f"the sample rate, which is now {track.written_hz} Hz")
     if lost:
         log.warning("%s: could not keep %s.", path, ", ".join(lost))
 
@@ -178,7 +175,7 @@ def _reporting(path: Path) -> Iterator[None]:
             path, f"its tags could not be written ({error}). Check the disk."
         ) from None
     except av.FFmpegError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in DISK_FULL:
             raise not_whole from None
         cause = f"FFmpeg could not write it ({error.strerror}). Write a .wav or .mkv file instead."
         raise AudioError(path, cause) from None

@@ -104,9 +104,15 @@ def _au_goes_on(path: Path) -> bool:
     return mark == b".snd" and path.stat().st_size > start + size + _TAG_BYTES
 
 
+@contextlib.contextmanager
+def _mapped(path: Path) -> Iterator[mmap.mmap]:
+    with open(path, "rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        yield content
+
+
 def _flac_goes_on(path: Path) -> bool:
     """Whether a second stream begins, with its mark and the header of its first block."""
-    with open(path, "rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as content:
+    with _mapped(path) as content:
         return len(re.findall(rb"fLaC[\0\x80]\0\0\x22", content)) > 1
 
 
@@ -123,7 +129,7 @@ def _mp3_goes_on(path: Path) -> bool:
 
 def _ogg_goes_on(path: Path) -> bool:
     """Whether a stream begins after one has ended. libsndfile reads only the first."""
-    with open(path, "rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as content:
+    with _mapped(path) as content:
         return any(
             0 <= content.find(last_page) < content.rfind(b"OggS\0\2")
             for last_page in (b"OggS\0\4", b"OggS\0\5")
@@ -132,7 +138,7 @@ def _ogg_goes_on(path: Path) -> bool:
 
 def _ogg_ends_early(path: Path) -> bool:
     """Whether the last page is cut, or does not close the stream. Tags may follow it."""
-    with open(path, "rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as content:
+    with _mapped(path) as content:
         page = content[content.rfind(b"OggS\0") :]
     if len(page) < 27 or not page[5] & 4:
         return True

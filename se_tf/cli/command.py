@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import errno
 import logging
 import sys
 from collections.abc import Callable, Iterator
@@ -13,14 +12,13 @@ from tqdm import tqdm
 from se_tf.cli import arguments, flags
 from se_tf.cli.usage import Usage
 from se_tf.util import progress
-from se_tf.util.errors import InputError, naming_flags
+from se_tf.util.errors import DISK_FULL, InputError, naming_flags
 from se_tf.util.signals import Interrupted
 
 log = logging.getLogger("se_tf")
 
 _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 _LEVELS = (logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR)
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class _Console(logging.Handler):
@@ -70,7 +68,9 @@ def guarded(main: Callable[[], int | None]) -> NoReturn:
     except BrokenPipeError:
         sys.stdout = None  # `| head` has seen enough.
     except OSError as error:
-        remedy = "Free some space and run it again" if error.errno in _FULL else "Check the path"
+        remedy = (
+            "Free some space and run it again" if error.errno in DISK_FULL else "Check the path"
+        )
         log.error("%s: %s. %s.", error.filename or "Input/output", error.strerror or error, remedy)
     except Interrupted as stop:
         log.warning("%s", stop)

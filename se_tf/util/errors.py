@@ -2,11 +2,14 @@
 
 import contextlib
 import contextvars
+import errno
 from collections.abc import Iterator, Mapping
 
 _flags: contextvars.ContextVar[Mapping[str, str] | None] = contextvars.ContextVar(
     "flags", default=None
 )
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class InputError(ValueError):
