@@ -178,14 +178,15 @@ def _mapped(path: Path, length: int) -> np.ndarray:
     address = np.frombuffer(mapping, np.float32).ctypes.data
     view = (ctypes.c_float * length).from_address(address)
     view.mapping = mapping  # type: ignore[attr-defined]  # Keeps it alive.
-    if hasattr(mmap, "MADV_DONTNEED"):  # Windows has none.
-        threading.Thread(target=_release_pages, args=(weakref.ref(mapping),), daemon=True).start()
+    if advice := getattr(mmap, "MADV_DONTNEED", None):  # Windows has none.
+        arguments = weakref.ref(mapping), advice
+        threading.Thread(target=_release_pages, args=arguments, daemon=True).start()
     return np.frombuffer(memoryview(view), np.float32)
 
 
-def _release_pages(reference: "weakref.ref[mmap.mmap]") -> None:
+def _release_pages(reference: "weakref.ref[mmap.mmap]", advice: int) -> None:
     """Pages that were read stay in the system's file cache, but stop counting as our memory."""
     while (mapping := reference()) is not None:
-        mapping.madvise(mmap.MADV_DONTNEED)
+        mapping.madvise(advice)
         del mapping
         time.sleep(_RELEASE_SECONDS)
