@@ -198,8 +198,7 @@ def _add_track(
             options = {"abr": "1"} if abs(bits - round(bits / 8000) * 8000) > 200 else {}
         stream.bit_rate = int(round(bits, -3))
     elif codec in ("flac", "alac"):
-        is_deep = file_format.subtype.endswith(("20", "24", "32", "FLOAT", "DOUBLE"))
-        stream.format = ("s32" if is_deep else "s16") + "p" * (codec == "alac")
+        stream.format = ("s32" if file_format.is_deep else "s16") + "p" * (codec == "alac")
     stream.codec_context.options = options
     stream.codec_context.time_base = Fraction(1, rate_hz)
     return _Track(stream, file_format, layout, 0.0)

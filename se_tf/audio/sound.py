@@ -49,6 +49,11 @@ class FileFormat:
         return not self.subtype.startswith(exact)
 
     @property
+    def is_deep(self) -> bool:
+        """Whether 16 bits would lose some of it."""
+        return not self.is_lossy and self.subtype.endswith(("20", "24", "32", "FLOAT", "DOUBLE"))
+
+    @property
     def stored_order(self) -> list[int] | None:
         """Of the channels, where libsndfile reads and writes another order than WAV's."""
         return _OGG_ORDERS.get(self.channels) if self.container == "OGG" else None

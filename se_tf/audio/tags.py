@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import dataclasses
+import functools
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 
 import av
 import mutagen
+import numpy as np
 from av.stream import Disposition, Stream
 from mutagen import flac, id3, mp3, mp4, ogg
 
@@ -51,6 +53,7 @@ class Source:
     covers: tuple[Cover, ...] = ()
     layouts: tuple[str, ...] = ()  # Of each track; empty where it states none.
     contents: tuple[tuple[str, object], ...] = ()  # Each thing's name for users, and its value.
+    texts: tuple[tuple[str, str], ...] = ()  # Likewise, but one may stand for two that are equal.
 
     def layout(self, track: int, channels: int) -> str:
         return (self.layouts[track] if self.layouts else "") or usual_layout(channels)
@@ -67,15 +70,21 @@ class Source:
 
     def bit_rate(self, track: int) -> int:
         """Measured, as many headers state none. 0 if it is not known."""
-        if not (self.path and self.layouts):
-            return 0
+        return self._bit_rates[track] if self.layouts else 0
+
+    @functools.cached_property
+    def _bit_rates(self) -> list[int]:
+        assert self.path
         with demuxing.open_container(self.path) as container:
-            stream, size, ticks = demuxing.tracks_of(container)[track], 0, 0
-            if stream.codec_context.name == "vorbis" and stream.bit_rate:
-                return stream.bit_rate  # Its encoder is set by this nominal rate.
-            for packet in container.demux(stream):
-                size, ticks = size + packet.size, ticks + (packet.duration or 0)
-            return round(8 * size / (ticks * stream.time_base)) if ticks and stream.time_base else 0
+            tracks = demuxing.tracks_of(container)
+            sizes, seconds = np.zeros((2, len(container.streams)))
+            for packet in container.demux(tracks):
+                sizes[packet.stream.index] += packet.size
+                seconds[packet.stream.index] += (packet.duration or 0) * (packet.time_base or 0)
+            measured = 8 * sizes / np.where(seconds > 0, seconds, np.inf)
+            # Vorbis's encoder is set by the nominal rate.
+            nominal = [t.codec_context.name == "vorbis" and t.bit_rate for t in tracks]
+            return [n or round(measured[t.index]) for n, t in zip(nominal, tracks, strict=True)]
 
 
 def usual_layout(channels: int) -> str:
@@ -107,7 +116,7 @@ def read(path: Path) -> Source:
         layouts = [track.codec_context.layout.name for track in tracks]
         layouts = [re.sub(r"^\d+ channels$", "", name) for name in layouts]
         chapters = container.chapters()
-        contents += [(f"the tag {key}", value.strip()) for key, value in tags.items()]
+        texts = [(f"the tag {key}", value.strip()) for key, value in tags.items()]
         contents += [("cover art", cover.content) for cover in covers]
         contents += [("chapters or markers", len(chapters))] * bool(chapters)
         for stream in container.streams:
@@ -117,23 +126,25 @@ def read(path: Path) -> Source:
                 title = {"audio": "a further audio track", "video": "the video"}.get(stream.type)
                 contents.append((title or f"{stream.type} stream {stream.index}", stream.type))
             if "timecode" in stream.metadata and stream.type == "video":
-                contents.append(("the timecode", stream.metadata["timecode"]))
+                texts.append(("the timecode", stream.metadata["timecode"]))
         for name in (name for name in layouts if name not in ("", "mono", "stereo")):
             contents.append((f"the channel layout {name}", name.replace("(side)", "")))
         is_mp4 = container.format.name.startswith("mov")
-        return Source(path, is_mp4, tags, chapters, tuple(covers), tuple(layouts), tuple(contents))
+        found = tuple(covers), tuple(layouts), tuple(contents), tuple(texts)
+        return Source(path, is_mp4, tags, chapters, *found)
     return Source(path, contents=tuple(contents))
 
 
 def lost(source: Source, target: Path) -> list[str]:
     """Names what `target` lacks. Formats have their own names for a tag, so values are compared."""
-    found, names = read(target), []
+    found = read(target)
+    names = [name for name, text in source.texts if all(text != own for _, own in found.texts)]
     kept = [value for _, value in found.contents] + ["audio"] * (not found.layouts)
     for name, value in source.contents:
-        if value not in kept:
-            names.append(name)
-        elif not name.startswith("the t"):  # One tag may stand for two that say the same.
+        if value in kept:
             kept.remove(value)
+        else:
+            names.append(name)
     return list(dict.fromkeys(names))
 
 

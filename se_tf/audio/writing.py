@@ -17,7 +17,6 @@ from se_tf.util.rates import DEFAULT_RATE_HZ
 
 WRITE_SAMPLES = 1 << 15  # One large write overflows the stack inside libsndfile's Vorbis encoder.
 _SYSTEM_ERROR = 2
-_DEEP = ("PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ALAC_20", "ALAC_24", "ALAC_32")
 _STEPS = {"PCM_U8": 2**7, "PCM_S8": 2**7, "PCM_16": 2**15, "PCM_24": 2**23}
 _BYTES = {"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
 _MOST_BYTES = 2**32 - 2**26  # For sizes of 32 bits, with room for tags.
@@ -65,7 +64,7 @@ def format_for(path: Path, wanted: FileFormat) -> FileFormat:
     # These codecs pad the audio to whole blocks, which would change its length.
     pads = re.search("ADPCM|GSM|G72|MPEG", subtype) and container != "MP3"
     if container == "MP3" or pads or subtype not in soundfile.available_subtypes(container):
-        is_deep = subtype in _DEEP and soundfile.check_format(container, "PCM_24")
+        is_deep = wanted.is_deep and soundfile.check_format(container, "PCM_24")
         subtype = "PCM_24" if is_deep else soundfile.default_subtype(container)
     return dataclasses.replace(wanted, subtype=subtype, container=container)
 

@@ -100,6 +100,7 @@ def _through_pipe(config: Config, piped: set[str]) -> int:
         files.check_output(config["output"])
         saving.check_name(config["output"])
         atomic.protect_inputs([config["output"]], [Path("/dev/stdin")])
+        atomic.remove_partial_files(config["output"].parent)
     elif "input" not in piped:
         atomic.protect_inputs([Path("/dev/stdout")], [config["input"]])
     with _source(config, piped) as (blocks, pcm_format):
