@@ -8,7 +8,7 @@ become 24 bands of 4. At higher rates, either each further octave adds 4 bands o
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import keras
 import numpy as np
@@ -42,6 +42,7 @@ class Bands(causal.Causal):
         seed: int,
         policy: str,
         upper_units: int = 0,
+        across_units: int = 0,
         loss: Mapping[str, float] | None = None,
     ) -> None:
         super().__init__(rate_hz)
@@ -67,6 +68,10 @@ class Bands(causal.Causal):
         self.decoder = layer("decoder", 3 * width, width)
         self.head = layer("head", width, 6 * _PER_BAND)
         self.head.kernel.assign(0.1 * self.head.kernel)  # It starts as a plain gain.
+        self.across = [
+            _across(f"across{n}", layer, width, bands, across_units)
+            for n in range(2 if across_units else 0)
+        ]
         if upper_units:
             self.upper = upper.UpperBand(upper_units, self.bins, seeds, policy)
             # At 16 kHz its weights are only carried along, so that they serve at any rate.
@@ -119,15 +124,24 @@ class Bands(causal.Causal):
             memories[number] = ops.reshape(memory, (batch_size, rows * layer.units))
             return ops.reshape(x, (-1, layer.units))
 
+        def across(x: Tensor, number: int) -> Tensor:
+            if not self.across:
+                return x
+            gather, hidden, scatter, merge = self.across[number]
+            spectrum = ops.reshape(gather(x), (-1, bands * _SUMMARY))
+            return x + merge(ops.reshape(scatter(ops.relu(hidden(spectrum))), (-1, _SUMMARY)))
+
         x = ops.transpose(ops.stack(features, axis=3), (1, 0, 2, 3))
         x = self.embedding(_with_neighbours(ops.reshape(x, (-1, _PER_BAND * _FEATURES)), bands))
         x = ops.reshape(x, (-1, bands, width)) + self.places(np.eye(bands, dtype=np.float32))
         x = ops.relu(ops.reshape(x, (-1, width)))
         x += ops.relu(self.encoder(_with_neighbours(x, bands)))
+        x = across(x, 0)
         x += over_time(self.first, x, 0, bands)
         overview = self.scatter(over_time(self.whole, self.gather(x), 1, 1))
         x += self.merge(ops.reshape(overview, (-1, _SUMMARY)))
         x += over_time(self.second, x, 2, bands)
+        x = across(x, 1)
         x += ops.relu(self.decoder(_with_neighbours(x, bands)))
         x = ops.reshape(ops.cast(self.head(x), "float32"), (-1, batch_size, bands, 6, _PER_BAND))
         x = ops.reshape(ops.transpose(x, (1, 0, 3, 2, 4)), (batch_size, -1, 6 * bands * _PER_BAND))
@@ -158,6 +172,21 @@ class Bands(causal.Causal):
             )
             loss += losses.of_upper_band(high, wanted, frames, weights)
         return loss + losses.total(estimate, target, frames, weights)
+
+
+def _across(
+    name: str, layer: Callable[..., keras.layers.Dense], width: int, bands: int, units: int
+) -> list[keras.layers.Dense]:
+    """Layers that see a frame's whole spectrum. They add nothing at first, and have no memory."""
+    sizes = {
+        "gather": (width, _SUMMARY),
+        "hidden": (bands * _SUMMARY, units),
+        "scatter": (units, bands * _SUMMARY),
+        "merge": (_SUMMARY, width),
+    }
+    layers = [layer(f"{name}_{part}", *size) for part, size in sizes.items()]
+    layers[-1].kernel.assign(0 * layers[-1].kernel)
+    return layers
 
 
 def _phase_advance(now: list[Tensor], earlier: list[Tensor], count: int) -> list[Tensor]:
