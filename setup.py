@@ -14,7 +14,7 @@ setup(
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     packages=find_packages(include=["se_tf", "se_tf.*"]),
-    package_data={"se_tf": ["py.typed", "study/pages/*", "shipped/*.*", "shipped/offline/*"]},
+    package_data={"se_tf": ["py.typed", "pages/templates/*", "shipped/*.*", "shipped/offline/*"]},
     entry_points={"console_scripts": ["se-tf = se_tf.__main__:main"]},
     python_requires=">=3.11",
     install_requires=[
@@ -37,6 +37,7 @@ setup(
         # The last release of tensorflow-io has native ops for this TensorFlow alone.
         # Its TensorBoard imports pkg_resources, which later setuptools lack.
         "io": ["tensorflow-io==0.37.1", "tensorflow==2.16.*", "setuptools<81"],
+        "wer": ["jiwer>=4.0", "torch>=2.6", "transformers>=4.50"],
         "nemo": ["omegaconf>=2.3", "torch>=2.6"],
         # ai-edge-litert asks for backports-strenum, whose later releases refuse Python 3.11.
         "dev": [

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from se_tf.pipeline.mixing.effects.base import Effect, register_effect
     from se_tf.pipeline.mixing.settings import MixSettings
     from se_tf.pipeline.sampling.sampler import StratifiedSampler
+    from se_tf.scoring.arrays import score
     from se_tf.scoring.metrics.base import register_metric
+    from se_tf.scoring.recognition import register_recognizer
     from se_tf.util.errors import InputError
     from se_tf.util.setting import Setting
 
@@ -37,6 +39,8 @@ __all__ = [
     "register_feature",
     "register_metric",
     "register_model",
+    "register_recognizer",
+    "score",
 ]
 
 _MODULES = {
@@ -53,6 +57,8 @@ _MODULES = {
     "register_feature": "corpus.features.registry",
     "register_metric": "scoring.metrics.base",
     "register_model": "models.plugin",
+    "register_recognizer": "scoring.recognition",
+    "score": "scoring.arrays",
 }
 
 

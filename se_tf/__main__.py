@@ -9,6 +9,7 @@ COMMANDS = {
     "enhance": "remove noise from a file, a folder or a pipe",
     "train": "train a model, or fine-tune the shipped one",
     "evaluate": "score a model, or any system's output",
+    "compare": "tell whether one system is really better than another",
     "export": "write a model as SavedModel, ONNX or LiteRT",
     "mix": "write the mixes that training would use",
     "study": "compare stratified with random batches",

@@ -21,3 +21,8 @@ def chromium(downloads):
     options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as session:
         yield session
+
+
+def as_a_phone(session):
+    screen = {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": True}
+    session.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)

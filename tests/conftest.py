@@ -40,9 +40,11 @@ def forget_plugins():
     from se_tf.models.registry import MODELS
     from se_tf.pipeline.mixing.effects import EFFECTS
     from se_tf.scoring.metrics import METRICS
+    from se_tf.scoring.recognition import RECOGNIZERS
     from se_tf.util import plugins
 
-    tables = [own for r in (FEATURES, MODELS, EFFECTS, METRICS) for own in (r._items, r._files)]
+    registries = FEATURES, MODELS, EFFECTS, METRICS, RECOGNIZERS
+    tables = [own for r in registries for own in (r._items, r._files)]
     before, path = [(table, dict(table)) for table in (*tables, plugins._loaded)], list(sys.path)
 
     def forget():

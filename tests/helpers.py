@@ -164,3 +164,15 @@ def finish(process, timeout=300):
 
 def run(*arguments, **options):
     return finish(start(*arguments, **options))
+
+
+_MEASURED = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+"""
+
+
+def peak_bytes(module, *flags):
+    """The most memory that any one process of a command holds."""
+    return int(run("-c", _MEASURED, sys.executable, "-m", module, *flags).check().out.split()[-1])

@@ -48,9 +48,7 @@ def test_tensorboard_gets_losses_the_feature_and_every_clip(trained):
     for kind in ("clean", "noisy", "enhanced", "spectrograms"):
         clips = sorted(tag for tag in tags if tag.endswith(f"/{kind}"))
         assert len(clips) == 11
-        assert all(
-            ".wav_SNR_" in tag and f"quantile_{n % 4}/" in tag for n, tag in enumerate(clips)
-        )
+        assert all(".wav_SNR_" in tag and f"_Q{n % 4 + 1}/" in tag for n, tag in enumerate(clips))
 
 
 def test_training_reports_its_pace_and_writes_a_profile(trained):
@@ -171,6 +169,31 @@ def test_mix_writes_what_the_pipeline_yields(small, tmp_path, capsys):
             np.testing.assert_array_equal(written, example[side])
         assert float(row["snr_db"]) == pytest.approx(example["snr_db"], abs=1e-5)
     assert "exists already" in run_here(capsys, "mix", *flags, "--output_dir", tmp_path).refusal()
+
+
+def test_mix_lists_16_bit_noisy_files_for_a_recogniser(small, tmp_path, capsys):
+    flags = "--flagfile", small / "data.flags", "--split=test", "--wav_bits=16"
+    run_here(capsys, "mix", *flags, "--output_dir", tmp_path).check()
+    rows = read_csv(tmp_path / "noisy.csv")
+    assert list(rows[0]) == ["wav_filename", "wav_filesize", "transcript"]
+    for row, given in zip(rows, read_csv(small / "test.csv"), strict=True):
+        path = tmp_path / row["wav_filename"]
+        assert path.parent.name == "noisy" and soundfile.info(path).subtype == "PCM_16"
+        assert (int(row["wav_filesize"]), row["transcript"]) == (
+            path.stat().st_size,
+            given["transcript"],
+        )
+
+
+def test_fine_tuning_keeps_its_start_until_dev_improves(small, trained, tmp_path, capsys):
+    flags = ["--flagfile", small / "data.flags", "--test_files=", "--crop_seconds=0.25", "--noxla"]
+    flags += ["--load_checkpoint_dir", trained[0], "--checkpoint_dir", tmp_path]
+    result = run_here(capsys, "train", *flags, "--learning_rate=0.5", "--epochs=1").check()
+    (before, old), (after, new) = (
+        CheckpointFolder(p).read_weights() for p in (trained[0], tmp_path)
+    )
+    assert f"step 0: dev loss {old['dev_loss']:.5g}" in result.err and "No epoch beat" in result.err
+    assert new["step"] == 0 and all(np.array_equal(before[name], after[name]) for name in before)
 
 
 def test_enhance_keeps_length_rate_channels_format_and_alignment(small, trained, tmp_path, capsys):

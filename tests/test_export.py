@@ -1,8 +1,6 @@
 """Each export in its own runtime, against Keras; fine-tuning; and scores without a reference."""
 
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -153,20 +151,22 @@ def test_dnsmos_scores_recordings_without_a_reference(tmp_path, capsys):
     run_here(capsys, "evaluate", *flags, f"--enhanced_dir={tmp_path}/in").check()
     summary = json.loads((tmp_path / "report/summary.json").read_text())
     assert summary["sets"]["no_reference"]["overall"]["dnsmos_sig"]["delta"] == 0
+    assert (tmp_path / "report/examples/no_reference_0_noisy.wav").exists()
 
 
-MEASURED = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
-"""
+def test_dnsmos_hears_the_end_of_a_long_file():
+    from speechmos import dnsmos
+
+    speech = np.resize(CLEAN, 20 * 16000).astype(np.float32)
+    spoilt = speech + helpers.hiss(0, len(speech), 0.05) * (np.arange(len(speech)) > 16 * 16000)
+    before, after = (se_tf.score(None, x / 2)["dnsmos_bak"] for x in (speech, spoilt))
+    assert dnsmos.run(spoilt / 2, 16000)["bak_mos"] > after + 0.1 and before > after + 0.1
 
 
 def test_memory_does_not_grow_with_the_file(tmp_path):
     def peak_bytes(minutes):
         source = write(tmp_path / "a.wav", helpers.hiss(0, minutes * 60 * 48000), 48000, "PCM_16")
         flags = "--input", source, "--output", tmp_path / "b.wav"
-        command = [sys.executable, "-c", MEASURED, sys.executable, "-m", "se_tf.enhance", *flags]
-        return int(subprocess.check_output(command, cwd=helpers.ROOT).split()[-1])
+        return helpers.peak_bytes("se_tf.enhance", *flags)
 
     assert peak_bytes(14) < peak_bytes(2) + 40e6  # Twelve more minutes are 138 MB of floats.

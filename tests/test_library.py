@@ -6,6 +6,7 @@ import re
 import numpy as np
 
 import se_tf
+from se_tf.pipeline.batches import Batches
 from tests import helpers
 from tests.helpers import ROOT, read_csv
 
@@ -44,3 +45,44 @@ def test_the_library_gives_the_batches_of_training_epoch_after_epoch(small):
     expected = [batch["noisy"] for epoch in range(3) for batch in batches.epoch(epoch)]
     found = [batch["noisy"] for batch in itertools.islice(data.epochs(), 3 * data.steps_per_epoch)]
     np.testing.assert_array_equal(found, expected)
+
+
+def test_evaluation_gives_every_row_once_with_the_mixes_of_evaluate(small):
+    files = {"speech": small / "train.csv", "noise": small / "noise/train"}
+    data = se_tf.MixedBatches(**files, batch_size=5, evaluation=True)
+    expected = helpers.mixes(
+        Batches.for_evaluation(helpers.load_split("test", **files), se_tf.MixSettings(), 2622)
+    )
+    batches = list(data.epoch(3).as_numpy_iterator())
+    assert len(batches) == data.steps_per_epoch and len(expected) % 5
+    found = [x[:n] for b in batches for x, n in zip(b["noisy"], b["length"], strict=True)]
+    for noisy, mix in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(noisy, mix["noisy"])
+
+
+def test_cropped_transcripts_are_warned_of(small, caplog):
+    for seconds in 0, 9, 0.5:
+        assert "whole transcript" not in caplog.text
+        se_tf.MixedBatches(small / "train.csv", stratify_by="none", crop_seconds=seconds)
+    assert "crop_seconds=0" in caplog.text
+
+
+def test_buckets_save_padding_and_stay_stratified(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = [
+        {"wav_filename": helpers.write(tmp_path / f"{n}.wav", helpers.hiss(n, length)), "score": n}
+        for n, length in enumerate(rng.integers(800, 4000, 160))
+    ]
+    speech, found = helpers.write_csv(tmp_path / "a.csv", rows), {}
+    for buckets in False, True:
+        data = se_tf.MixedBatches(
+            speech, stratify_by="score", crop_seconds=0, bucket_by_length=buckets
+        )
+        found[buckets] = batches = list(data.epoch(0).as_numpy_iterator())
+        padding = 1 - sum(b["length"].sum() for b in batches) / sum(
+            b["clean"].size for b in batches
+        )
+        assert padding < 0.12 if buckets else padding > 0.28
+        assert all(np.bincount(b["quantile"]).tolist() == [2] * 4 for b in batches)
+        assert sorted(np.concatenate([b["row"] for b in batches])) == list(range(160))
+    assert not (np.diff([b["length"].max() for b in found[True]]) >= 0).all()

@@ -71,7 +71,8 @@ def test_analysis_screens_listeners_and_finds_the_true_difference(study, capsys)
     ("sheets", "message"),
     [
         (lambda s: [], "holds no .json"),
-        (lambda s: ["[1]"], "damaged"),
+        (lambda s: ["[1]"], "no file of ratings"),
+        (lambda s: [sheet(s, 1, ratings=[])], "damaged"),
         (lambda s: [sheet(s, 1, ratings={})], "does not rate every version"),
         (lambda s: [sheet(s, 1, lambda *_: float("nan"))], "between 0 and 100"),
         (lambda s: [sheet(s, 1, lambda *_: 50)], "No listener found"),
@@ -87,8 +88,10 @@ def test_ratings_are_found_in_subfolders_and_other_files_are_named(study, capsys
     (returned := tmp_path / "mail/bob").mkdir(parents=True)
     for number, name in enumerate(["../a.json", "b.json", "c.json.txt", "photo.png"]):
         (returned / name).write_text(sheet(study, number))
+    (returned / "package.json").write_text('{"name": "other"}')
     flags = f"--study_dir={study}", f"--ratings={returned.parent}"
     result = helpers.run_here(capsys, "listen", *flags).check()
     assert "3 of 3 listener(s)" in result.out and "photo.png: left out" in result.err
+    assert "package.json: left out" in result.err
     rows = helpers.read_csv(study / "listening/ratings.csv")
     assert all(0 <= float(row["low"]) <= float(row["high"]) <= 100 for row in rows)

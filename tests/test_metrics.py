@@ -3,9 +3,12 @@ import os
 import numpy as np
 import pytest
 
-from se_tf.scoring import metrics, report, utterances
+import se_tf
+from se_tf import audio
+from se_tf.scoring import lag, metrics, report, signals, utterances
+from se_tf.scoring.metrics import stoi
 from se_tf.util import workers
-from tests.helpers import read_csv
+from tests.helpers import DATA, read_csv
 from tests.signals import CLEAN, ENHANCED, NOISY
 
 
@@ -26,6 +29,52 @@ def test_golden_scores(name, noisy, enhanced, delta, tolerance):
     row = row_for(CLEAN, NOISY, ENHANCED)
     found = [row[f"{side}_{name}"] for side in ("noisy", "enhanced", "delta")]
     assert found == pytest.approx([noisy, enhanced, delta], abs=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("signal", "expected"),
+    [
+        (NOISY, [2.06285709, 2.09288740, 1.64853282, 0.10058200, 0.95879764]),
+        (ENHANCED, [3.86189924, 2.81767423, 3.14091588, 2.10233645, 0.99941686]),
+    ],
+)
+def test_loizous_measures_match_pysepm(signal, expected):
+    """The values are from pysepm-evo 0.1.1 with wide-band PESQ, and the last from pystoi."""
+    found = se_tf.score(CLEAN, signal, metrics="csig, cbak, covl, ssnr, stoi")
+    assert list(found.values()) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_signal_that_is_read_in_parts_scores_as_it_does_whole(monkeypatch):
+    speech, noise = audio.read_channels(DATA / "pair.wav")[0].T
+    clean = np.concatenate([speech, np.zeros(50000), 0.2 * speech[::-1], speech, speech])
+    noisy = clean + np.resize(noise, len(clean)) * 0.3 * speech.std() / noise.std()
+    chosen = metrics.named("estoi stoi pesq fwssnr ssnr si_sdr", "")
+    whole = metrics.score(np.float32(clean), np.float32(noisy), chosen)
+    monkeypatch.setattr(signals, "LONG_SAMPLES", 30001)
+    monkeypatch.setattr(stoi, "_PIECE_FRAMES", 300)
+    parts = metrics.score(signals.kept(clean), signals.kept(noisy), chosen)
+    for name, value in whole.items():
+        assert parts[name] == pytest.approx(value, abs=0.003 if "stoi" in name else 1e-9), name
+
+
+def test_no_lag_is_found_where_there_is_none():
+    speech, noise = audio.read_channels(DATA / "pair.wav")[0].T
+    rng = np.random.default_rng(0)
+    for start, shift in zip(rng.integers(30000, size=20), rng.integers(-999, 999, 20), strict=True):
+        clean = speech[start:][:24000]
+        noisy = (
+            clean + np.roll(noise, shift)[:24000] * rng.uniform(0, 2) * clean.std() / noise.std()
+        )
+        assert lag.in_samples(clean, noisy, 16000) == 0
+        assert lag.in_samples(clean, np.roll(noisy, shift), 16000) == shift
+
+
+def test_arrays_that_cannot_be_scored_are_refused_or_give_nan(caplog):
+    for estimate in np.int16(NOISY * 999), NOISY[:, None], NOISY[:9000]:
+        with pytest.raises(se_tf.InputError, match=r"^estimate: "):
+            se_tf.score(CLEAN, estimate)
+    assert np.isnan(se_tf.score(CLEAN, NOISY, metrics="high_band")["high_band"])
+    assert "nothing above 8 kHz" in caplog.text
 
 
 def test_golden_scores_of_the_clean_signal():
@@ -86,11 +135,16 @@ def test_means_cover_the_rows_that_have_both_sides(tmp_path):
         "delta": 20.009236,
         "scored": 1,
         "missing": 2,
+        "averaged": 1,
     }
     assert summary["overall"]["si_sdr"] == pytest.approx(expected)
     assert list(summary["by_snr_db"]) == ["-5..0", "5..10"]
     assert summary["by_noise_folder"]["bus"]["pesq"]["delta"] is None
-    report.write(tmp_path, {"test": rows}, {})
+    assert report.write(tmp_path, {"test": rows}, {}).splitlines()[1].split()[1:4] == [
+        "1",
+        "of",
+        "3",
+    ]
     written = read_csv(tmp_path / "scores.csv")
     assert written[0]["noise_folder"] == "'=cmd()" and written[0]["snr_db"] == "-0.5"
     assert written[1]["delta_pesq"] == "" and "silent" in written[1]["missing_reason"]

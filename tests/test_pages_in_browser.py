@@ -45,6 +45,60 @@ def rate_trial(page, key, listener):
     return trial, tuple(order)
 
 
+def go_on_as(page, text):
+    buttons = page.find_elements("css selector", "#sittings button")
+    next(button for button in buttons if button.text == f"Go on as {text}").click()
+
+
+@pytest.fixture
+def test_page(tmp_path, capsys):
+    """The address of a listening test, and its key."""
+    study = made_up_study.make(tmp_path / "study", {"better": 0.5}, seeds=(1, 2)).path
+    helpers.run_here(capsys, "listen", f"--study_dir={study}").check()
+    key = listening.read_key(*(study / "listening/keys").iterdir())
+    return (study / "listening/test.html").as_uri(), key
+
+
+def test_no_tab_or_listener_loses_anothers_ratings(page, test_page):
+    address, key = test_page
+    page.get(address)
+    page.find_element("id", "listener").send_keys("Ann", Keys.ENTER)
+    stale = page.current_window_handle
+    page.execute_script("onstorage = null")  # As if the browser had put this tab to sleep.
+    page.switch_to.new_window("tab")
+    page.get(address)
+    assert page.find_element("id", "listener").is_displayed()
+    go_on_as(page, "Ann (trial 1 of 3)")
+    for _ in range(2):
+        rate_trial(page, key, 0)
+    page.find_element("id", "again").click()
+    page.find_element("id", "listener").send_keys("Bo", Keys.ENTER)
+    page.switch_to.window(stale)
+    page.execute_script("document.querySelector('#versions input').oninput()")
+    assert page.find_element("id", "position").text == "Trial 3 of 3"
+    stored = page.execute_script("return [...sittings().values()]")
+    assert {own["listener"]: len(own["ratings"]) for own in stored} == {"Ann": 10, "Bo": 0}
+
+
+def test_a_phone_without_storage_or_a_mouse_can_take_the_test(page, test_page):
+    blocked = "Object.defineProperty(window, 'localStorage', {get() { throw new Error(); }})"
+    page.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": blocked})
+    browser.as_a_phone(page)
+    page.get(test_page[0])
+    assert "keep it open" in (text := page.find_element("tag name", "body").text)
+    assert "go on where you left" not in text
+    page.find_element("id", "listener").send_keys("Ann", Keys.ENTER)
+    assert "give it 100" in page.find_element("tag name", "body").text
+    row = page.find_element("css selector", "#versions .version")
+    row.find_element("tag name", "button").send_keys(Keys.ENTER)
+    wait(page, (slider := row.find_element("tag name", "input")).is_enabled)
+    slider.send_keys(Keys.HOME)
+    assert list(page.execute_script("return state.ratings").values()) == [0]
+    widths = [band.rect["width"] for band in page.find_elements("css selector", ".scale span")]
+    assert widths == pytest.approx([slider.rect["width"] / 5] * 5, abs=1)
+    page.execute_script("onbeforeunload = null")
+
+
 def test_three_listeners_take_the_test(page, tmp_path, capsys):
     study = made_up_study.make(tmp_path / "study", {"better": 0.5}, seeds=(1, 2)).path
     helpers.run_here(capsys, "listen", f"--study_dir={study}").check()
@@ -54,11 +108,11 @@ def test_three_listeners_take_the_test(page, tmp_path, capsys):
         page.find_element("id", "listener").send_keys(f"<b>é{listener}", Keys.ENTER)
         heard = [rate_trial(page, key, listener)]
         page.refresh()
+        go_on_as(page, f"<b>é{listener} (trial 2 of 3)")
         assert page.find_element("id", "position").text == "Trial 2 of 3"
         heard += [rate_trial(page, key, listener) for _ in range(2)]
         assert sorted(trial for trial, _ in heard) == [0, 1, 2]
         orders.add(tuple(heard))
-        assert not page.find_element("id", "again").is_enabled()
         page.find_element("id", "save").click()
         wait(page, lambda n=listener: len(list(tmp_path.glob("ratings/*.json"))) > n)
         page.find_element("id", "again").click()
@@ -81,5 +135,14 @@ def test_the_report_shows_its_plots_and_plays_its_audio_alone(page, tmp_path, ca
     assert len(widths) == 7 and min(widths) > 500
     players = "[...document.querySelectorAll('audio')]"
     page.find_element("tag name", "h1").click()
-    page.execute_script(f"return Promise.all({players}.map((audio) => audio.play()))")
+    in_turn = f"for (const audio of {players}) {{ audio.loop = true; await audio.play(); }}"
+    page.execute_script(f"return (async () => {{ {in_turn} }})()")
+    assert page.execute_script(f"return {players}.filter((audio) => !audio.paused).length") == 1
     assert page.execute_script(f"return {players}.map((audio) => audio.duration)") == [0.5] * 12
+    browser.as_a_phone(page)
+    shrunk = "return Math.min(...[...document.images].map((x) => x.width / x.naturalWidth))"
+    wait(page, lambda: (page.execute_script(shrunk) or 0) > 0.9)
+    page.execute_script("document.querySelector('.scroll').scrollLeft = 999")
+    name = page.find_element("css selector", "#paired_differences tbody .name")
+    assert name.rect["x"] > 0 and "ESTOI" in name.text
+    assert page.execute_script("return document.documentElement.scrollWidth") == 390

@@ -5,8 +5,8 @@ import shutil
 import numpy as np
 import pytest
 
+from se_tf.pages.tabular import Table
 from se_tf.study import comparisons, figures, results
-from se_tf.study.tabular import Table
 from tests import helpers, made_up_study
 
 EFFECTS = {"better": 0.5, "same": 0.0, "worse": -0.5}
@@ -31,7 +31,12 @@ def test_verdicts_and_tables_match_the_true_effects(tmp_path, report):
     verdicts = {line.split()[0]: line.split(": ")[1] for line in lines if " against " in line}
     assert verdicts["better"].startswith("Better, by 0.")
     assert verdicts["worse"].startswith("Worse, by 0.")
-    assert re.match(r"No detectable difference\. The smallest effect .* SI-SDR", verdicts["same"])
+    expected = (
+        r"No detectable difference\. What was measured, .* is [+−]0\.0\d+ ESTOI \(−0\.0\d+ to"
+    )
+    assert re.match(
+        expected + r".* The smallest effect .* stratified by same with", verdicts["same"]
+    )
     rows = table(tmp_path, "paired_differences")
     assert len(rows) == 12
     for row in rows:
@@ -60,6 +65,23 @@ def test_folds_are_the_unit_and_groups_get_rows(tmp_path, report):
     assert len(table(tmp_path, "table1_stratified_against_random")) == 6
 
 
+@pytest.mark.parametrize("arm", ["random_B8", "better_B8_J4"])
+def test_sorting_a_runs_scores_changes_nothing(tmp_path, report, arm):
+    made_up_study.make(tmp_path, {"better": 0.5}, groups=("pd", "control"))
+    before = report(tmp_path).check().out, table(tmp_path, "paired_differences")
+    rows = helpers.read_csv(path := tmp_path / f"runs/data/light/{arm}/seed1/scores/scores.csv")
+    helpers.write_csv(path, sorted(rows, key=lambda row: row["delta_pesq"]))
+    assert (report(tmp_path).check().out, table(tmp_path, "paired_differences")) == before
+
+
+def test_the_page_says_what_a_small_test_set_cannot_show(tmp_path, report, monkeypatch):
+    monkeypatch.setattr(made_up_study, "UTTERANCES", 1)
+    made_up_study.make(tmp_path, {"better": 0.5}, seeds=(3, 4))
+    report(tmp_path).check()
+    page = (tmp_path / "report.html").read_text()
+    assert "other speakers" not in page and "no ranking. It needs 10 test utterances" in page
+
+
 def test_one_seed_gives_no_verdict(tmp_path):
     found = results.load(made_up_study.make(tmp_path, {"better": 0.5}, seeds=[1]))
     ((_, verdict),) = comparisons.verdicts(comparisons.compare(found.blocks))
@@ -85,7 +107,7 @@ def test_the_users_text_stays_text(tmp_path, report):
     made_up_study.make(tmp_path, {"better": 0.5}, dataset=name)
     report(tmp_path).check()
     page = (tmp_path / "report.html").read_text()
-    assert "<script" not in page and "&lt;script&gt;" in page
+    assert "<script>alert" not in page and "&lt;script&gt;" in page
     assert all(url.startswith(("data:", "#")) for url in re.findall(r'(?:src|href)="(.*?)"', page))
     assert table(tmp_path, "runs")[0]["dataset"] == "'" + name
     assert r"5\%\_\&" in (tmp_path / "tables/runs.tex").read_text()
@@ -107,7 +129,13 @@ def test_latex():
         ("run.json", lambda text: text.replace('version": 1', 'version": 2'), "Upgrade se_tf"),
         ("run.json", lambda text: text.replace('steps": 20', 'steps": 9'), "--max_steps was 20"),
         ("run.json", lambda text: json.dumps(json.loads(text) | {"seed": 9}), "Move it back"),
+        ("run.json", lambda text: text.replace('"s01"', "null"), "damaged"),
+        ("run.json", lambda text: text.replace('epochs": 75', 'epochs": null'), "damaged"),
+        ("run.json", lambda text: json.dumps(json.loads(text) | {"position": None}), "damaged"),
+        ("run.json", lambda text: json.dumps(json.loads(text) | {"test": None}), "damaged"),
+        ("history.csv", lambda text: text.replace("step", "other"), "lacks the step"),
         ("scores/scores.csv", lambda text: text[: text.index("u9")], "9 rows for 24"),
+        ("scores/scores.csv", lambda text: text.replace("u9", "other"), "lists other files"),
     ],
 )
 def test_runs_that_cannot_be_merged_are_refused(tmp_path, report, name, change, message):

@@ -61,7 +61,9 @@ def choose(page, path):
 
 
 def test_the_page_gives_pythons_result_and_switches_in_place(served, tmp_path):
-    speech, noise = audio.resample(audio.read_channels(helpers.DATA / "pair.wav")[0], 16000, 48000).T
+    speech, noise = audio.resample(
+        audio.read_channels(helpers.DATA / "pair.wav")[0], 16000, 48000
+    ).T
     noisy = np.stack([speech + noise, 0.3 * speech + helpers.hiss(0, len(speech), 0.01)], axis=1)
     noisy = 0.5 * noisy[:-77] / np.abs(noisy).max()
     address, requests = served

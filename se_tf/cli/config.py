@@ -242,17 +242,8 @@ class Config:
         return asked or DEFAULT_RATE_HZ
 
     def metrics(self, has_reference: bool = True) -> list[Metric]:
-        words = re.findall(r"[^\s,;]+", (self["metrics"] or "").lower().replace("-", "_"))
-        where = f"--metrics={self['metrics']}"
-        chosen = [metrics.METRICS.get(word, where) for word in dict.fromkeys(words)]
-        chosen = chosen or list(
-            metrics.DEFAULT if has_reference else metrics.DEFAULT_WITHOUT_REFERENCE
-        )
-        for metric in chosen:
-            if metric.needs_reference and not has_reference:
-                raise InputError(f"{where}: {metric.name} needs clean files. Give --clean_dir.")
-            metric.check_installed()
-        return chosen
+        text = self["metrics"] or ""
+        return metrics.named(text, f"--metrics={text}", has_reference)
 
     def sources(self, *splits: str) -> dict[str, Sources]:
         return {

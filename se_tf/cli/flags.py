@@ -20,12 +20,14 @@ from se_tf.pipeline.mixing.effects.base import EFFECTS
 from se_tf.pipeline.mixing.settings import MAX_ABS_DB, NOISE, TALKER
 from se_tf.pipeline.sampling.settings import (
     DEFAULT_BATCH_SIZE,
+    DEFAULT_EVALUATION_SEED,
     DEFAULT_FEATURE,
     DEFAULT_QUANTILES,
     BatchSettings,
 )
 from se_tf.scoring import metrics
-from se_tf.training.settings import DEFAULT_EVALUATION_SEED, OptimizerSettings, RunSettings
+from se_tf.scoring.metrics.wer import DEFAULT_LANGUAGE, DEFAULT_RECOGNIZER
+from se_tf.training.settings import OptimizerSettings, RunSettings
 from se_tf.util.errors import InputError
 from se_tf.util.rates import MODEL_RATE
 from se_tf.util.setting import Cap, Setting
@@ -359,6 +361,12 @@ def _evaluation() -> Iterator[Flag]:
         f"Any of {known}, or a plug-in's. Default: {default}. Recordings that have no clean "
         "version get DNSMOS.",
     )
+    yield _text(
+        "recognizer",
+        "For wer: a Whisper or wav2vec2 model on Hugging Face, its folder, or a plug-in's.",
+        DEFAULT_RECOGNIZER,
+    )
+    yield _text("recognizer_language", "For wer: the language of the speech.", DEFAULT_LANGUAGE)
     yield _path("report_dir", "Where scores go. Default: report in the run's folder.")
     yield _number(
         "report_examples", 3, "Utterances of each set to write into the report, to listen to.", 0
@@ -385,6 +393,7 @@ def _evaluation() -> Iterator[Flag]:
     yield _path(
         "enhanced_dir", "Score this output of any system, in place of a checkpoint's.", several=True
     )
+    yield _switch("remove_lag", False, "Move ready-made files into line with the clean ones first.")
 
 
 def _enhancing() -> Iterator[Flag]:
@@ -442,6 +451,7 @@ def _writing_mixes() -> Iterator[Flag]:
         "The set to write. For se-tf rank, the set to score, dev by default.",
     )
     yield _path("output_dir", "A new or empty folder for the mixes, or for an exported model.")
+    yield _choice("wav_bits", "32", ("16", "32"), "Mixes as 16-bit integers or 32-bit floats.")
 
 
 def _study() -> Iterator[Flag]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 import math
 import os
 from collections.abc import Iterator
@@ -20,6 +21,9 @@ from se_tf.pipeline.mixing.settings import FOR_TRAINING, UNTOUCHED, MixSettings
 from se_tf.pipeline.sampling import sampler, strata
 from se_tf.pipeline.sampling.settings import STEADY, BatchSchedule, BatchSettings
 from se_tf.pipeline.windows import Rows, Windows
+from se_tf.util.errors import named
+
+log = logging.getLogger(__name__)
 
 Batch = dict[str, Any]
 Keys = tuple[str, ...] | None  # The parts of a batch to compute; None is all of them.
@@ -41,11 +45,13 @@ class Batches:
         crop_samples: int,
         seed: int,
         schedule: BatchSchedule = STEADY,
+        bucket_by_length: bool = False,
     ) -> None:
         self.split, self.batch_size, self.crop_samples = split, batch_size, crop_samples
         self.strata = groups or strata.unstratified(len(split.speech))
         self.steps_per_epoch = len(split.speech) // batch_size
         self._is_fixed, self._seed, self._schedule = groups is None, seed, schedule
+        self._buckets = bucket_by_length
         if not split.is_mixed:
             levels = ("audio_gain_db", "limit_audio_peak_dbfs")
             mix = dataclasses.replace(mix, **{name: getattr(UNTOUCHED, name) for name in levels})
@@ -81,13 +87,24 @@ class Batches:
         settings: BatchSettings,
     ) -> "Batches":
         crop_samples = round(settings.crop_seconds * split.rate_hz)
-        return cls(split, mix, groups, batch_size, crop_samples, settings.seed, settings.schedule)
+        order = settings.seed, settings.schedule, settings.bucket_by_length
+        return cls(split, mix, groups, batch_size, crop_samples, *order)
 
     @classmethod
     def for_evaluation(cls, split: Split, mix: MixSettings, seed: int) -> "Batches":
         """Whole utterances, one at a time and in order, the same in every epoch."""
         mix = dataclasses.replace(mix, **FOR_TRAINING)
         return cls(split, mix, None, 1, 0, seed)
+
+    def warn_of_cut_transcripts(self) -> None:
+        speech = self.split.speech
+        has_text = np.array([bool(entry.columns.get("transcript")) for entry in speech.entries])
+        if self.crop_samples and (count := (has_text & (speech.lengths > self.crop_samples)).sum()):
+            log.warning(
+                "%d utterance(s) are cropped, but keep their whole transcript. For speech "
+                "recognition, give %s.",
+                *(count, named("crop_seconds", 0)),
+            )
 
     def plan(self, epoch: int) -> tuple[np.ndarray, MixPlan]:
         """Returns the rows in the order of use, and everything else that is drawn."""
@@ -97,6 +114,9 @@ class Batches:
         else:
             draws = Draws(self._seed, epoch)
             rows = sampler.epoch_rows(self.strata, self.batch_size, draws, self._schedule)
+            if self._buckets:
+                lengths = self.split.speech.lengths
+                rows = sampler.bucketed(rows, self.strata, lengths, self.batch_size, draws)
         snr_db = self._schedule.snr_db_in(epoch, self._mix.snr_db)
         return rows, self._planner.plan(rows, draws, snr_db)
 

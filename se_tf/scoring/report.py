@@ -1,15 +1,18 @@
-"""Averages scored rows, and writes them as `scores.csv`, `summary.json` and a printed table."""
+"""Averages scored rows, and writes them as `scores.csv`, `summary.json`, a page and a table."""
 
 import collections
 import logging
 import math
+import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from se_tf.corpus import tables
+from se_tf.pages.tabular import Table
 from se_tf.scoring import metrics, utterances
+from se_tf.scoring.examples import Examples
 from se_tf.scoring.metrics.base import Metric
 from se_tf.scoring.utterances import Row
 from se_tf.util import versioned
@@ -18,20 +21,30 @@ from se_tf.util.rates import DEFAULT_RATE_HZ
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-FILE_NAMES = ("scores.csv", "summary.json")
+FILE_NAMES = ("scores.csv", "summary.json", "report.html")
 SNR_BAND_DB = 5
 _MAX_PRINTED_GROUPS = 30
+_SUSPECT_WER = 80
 
 
 def _averages(rows: list[Row], chosen: Sequence[Metric]) -> dict[str, Any]:
-    """The three means of a metric cover the same rows, so that delta = enhanced - noisy."""
+    """All the means of a metric cover the same rows, so that delta = enhanced - noisy."""
     result: dict[str, Any] = {"utterances": len(rows)}
-    for name in (metric.name for metric in chosen):
-        paired = [row for row in rows if row[f"delta_{name}"] is not None]
-        scored = paired or [row for row in rows if row[f"enhanced_{name}"] is not None]
-        sides = ("noisy", "enhanced", "delta") if paired else ("enhanced",) if scored else ()
-        means = {side: statistics.fmean(row[f"{side}_{name}"] for row in scored) for side in sides}
-        counts = {"scored": len(paired), "missing": len(rows) - len(paired)}
+    for metric in chosen:
+        name = metric.name
+        having = {
+            side: [row for row in rows if row.get(f"{side}_{name}") is not None]
+            for side in ("delta", "enhanced", "noisy")
+        }
+        used = next(filter(None, having.values()), [])
+        weights = [row.get(metric.weight_column, 1) for row in used]
+        means = {
+            side: statistics.fmean([row[f"{side}_{name}"] for row in used], weights)
+            for side in ("clean", *having)
+            if used and all(row.get(f"{side}_{name}") is not None for row in used)
+        }
+        paired = len(having["delta"])
+        counts = {"scored": paired, "missing": len(rows) - paired, "averaged": len(used)}
         result[name] = {"noisy": None, "enhanced": None, "delta": None, **means, **counts}
     return result
 
@@ -60,31 +73,63 @@ def write(
     about: dict[str, Any],
     chosen: Sequence[Metric] = metrics.DEFAULT,
     rate_hz: int = DEFAULT_RATE_HZ,
+    examples: Mapping[str, Examples] | None = None,
 ) -> str:
     """Writes the report's files, and returns its tables as text."""
-    rows = [{"set": name, **row} for name, rows in sets.items() for row in rows]
+    from se_tf.scoring import page  # Matplotlib is slow to import.
+
+    rows = [{"set": name, **row, "row": n} for name in sets for n, row in enumerate(sets[name])]
     scores = utterances.columns(chosen)
     labels = [c for row in rows for c, v in row.items() if v is not None and c not in scores]
     first = ("set", "wav_filename", "snr_db", "noise_folder")
     columns = list(dict.fromkeys([*first, *scores, *labels]))
-    scores_path, summary_path = (folder / name for name in FILE_NAMES)
+    scores_path, summary_path, page_path = (folder / name for name in FILE_NAMES)
     tables.write_table(scores_path, columns, rows)
     summaries = {name: summarise(rows, chosen) for name, rows in sets.items()}
     rates = {metric.name: metric.rate_hz or rate_hz for metric in chosen}
     content = {**about, "sample_rate_hz": rate_hz, "metric_rates_hz": rates, "sets": summaries}
-    versioned.write_json(summary_path, FORMAT_VERSION, content)
-    for name, scored in sets.items():
-        if reasons := [row["missing_reason"] for row in scored if row["missing_reason"]]:
-            log.warning(
-                "%s: %d of %d utterances lack a score (first: %s). See missing_reason in %s.",
-                name,
-                len(reasons),
-                len(scored),
-                reasons[0].partition(": ")[2].split("; ")[0].rstrip("."),
-                scores_path,
-            )
-    printed = [_table(name, summary, chosen) for name, summary in summaries.items()]
-    return "\n\n".join([*printed, rates_in_words(chosen, rate_hz)])
+    printed = {name: _table(name, summary, chosen) for name, summary in summaries.items()}
+    notes = [note for name in sets for note in _notes(name, sets[name], summaries[name])]
+    facts = [_subject(about), rates_in_words(chosen, rate_hz)]
+    if "recognizer" in about:
+        facts.append(
+            "WER is in percent, from {recognizer} ({recognizer_language}).".format(**about)
+        )
+    remarks = [*notes, *(remark for name in sets for remark in _remarks(name, sets[name]))]
+    page.write(page_path, printed, examples or {}, chosen, facts, remarks)
+    versioned.write_json(summary_path, FORMAT_VERSION, content)  # Last, as it marks the end.
+    for note in notes:
+        log.warning("%s", note.replace(FILE_NAMES[0], str(scores_path)))
+    return "\n\n".join([*(table.text() for table in printed.values()), "\n".join(facts)])
+
+
+def _subject(about: Mapping[str, Any]) -> str:
+    if model := about.get("checkpoint_dir"):
+        return f"The enhanced audio is from the model {model}."
+    return f"The enhanced audio is in {about.get('enhanced_dir')}."
+
+
+def _notes(name: str, rows: list[Row], summary: dict[str, Any]) -> Iterator[str]:
+    if reasons := [row["missing_reason"] for row in rows if row["missing_reason"]]:
+        first = reasons[0].partition(": ")[2].split("; ")[0].rstrip(".")
+        yield (
+            f"{name}: {len(reasons)} of {len(rows)} utterances lack a score (first: {first}). "
+            f"See missing_reason in {FILE_NAMES[0]}."
+        )
+    if summary["overall"].get("wer", {}).get("clean", 0) > _SUSPECT_WER:
+        yield (
+            f"{name}: the recogniser gets most words of the clean speech wrong. Check the "
+            "transcripts and --recognizer_language."
+        )
+
+
+def _remarks(name: str, rows: list[Row]) -> Iterator[str]:
+    """One for each kind of note that the rows have."""
+    kinds = collections.defaultdict(list)
+    for note in (note for row in rows for note in (row.get("note") or "").split("; ") if note):
+        kinds[re.sub(r"[\d.]+", "", note)].append(note)
+    for notes in kinds.values():
+        yield f"{name}: {len(notes)} of {len(rows)} utterances have a note such as “{notes[0]}”."
 
 
 def rates_in_words(chosen: Sequence[Metric], rate_hz: int) -> str:
@@ -97,22 +142,34 @@ def rates_in_words(chosen: Sequence[Metric], rate_hz: int) -> str:
     return f"Scored at {rate_hz} Hz, except for {resampled}."
 
 
-def _table(name: str, summary: dict[str, Any], chosen: Sequence[Metric]) -> str:
-    def line(label: str, averages: dict[str, Any], side: str) -> list[str]:
-        sign = "+" if side == "delta" else ""
-        means = [(averages[metric.name][side], metric.decimals) for metric in chosen]
-        cells = ["-" if mean is None else f"{mean:{sign}.{digits}f}" for mean, digits in means]
-        return [label, str(averages["utterances"]), *cells]
+def _table(name: str, summary: dict[str, Any], chosen: Sequence[Metric]) -> Table:
+    table = Table(name, "", [name, "files", *(metric.title for metric in chosen)], labels=1)
 
-    lines = [[name, "files", *(metric.title for metric in chosen)]]
-    sides = {"noisy": "noisy", "enhanced": "enhanced", "Δ": "delta"}
-    lines += [line(label, summary["overall"], side) for label, side in sides.items()]
-    lines += [line(f"Δ at {band} dB", a, "delta") for band, a in summary["by_snr_db"].items()]
+    def add(label: str, averages: dict[str, Any], side: str) -> None:
+        means = [(averages[metric.name].get(side), metric.decimals) for metric in chosen]
+        sign = "+" if side == "delta" else ""
+        cells = ["-" if mean is None else f"{mean:{sign}.{digits}f}" for mean, digits in means]
+        counts = [
+            averages[metric.name]["averaged"]
+            for metric, (mean, _) in zip(chosen, means, strict=True)
+            if mean is not None
+        ]
+        fewest, most, total = min(counts, default=0), max(counts, default=0), averages["utterances"]
+        used = f"{fewest}" + f"-{most}" * (most > fewest) + f" of {total}" * (fewest < total)
+        table.add([label, used, *cells], {})
+
+    overall = summary["overall"]
+    sides = [
+        side
+        for side in ("clean", "noisy", "enhanced", "delta")
+        if any(overall[metric.name].get(side) is not None for metric in chosen)
+    ] or ["enhanced"]
+    labels = [side.replace("delta", "Δ") for side in sides]
+    for label, side in zip(labels, sides, strict=True):
+        add(label, overall, side)
+    for band, averages in summary["by_snr_db"].items():
+        add(f"{labels[-1]} at {band} dB", averages, sides[-1])
     if len(folders := summary["by_noise_folder"]) <= _MAX_PRINTED_GROUPS:
-        lines += [line(f"Δ in {folder}", averages, "delta") for folder, averages in folders.items()]
-    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
-    return "\n".join(
-        label.ljust(first)
-        + "".join(x.rjust(max(n + 2, 9)) for x, n in zip(cells, widths, strict=True))
-        for label, *cells in lines
-    )
+        for folder, averages in folders.items():
+            add(f"{labels[-1]} in {folder}", averages, sides[-1])
+    return table

@@ -1,30 +1,45 @@
 """Scores utterances in worker processes, into one table row each."""
 
+import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from se_tf.scoring import metrics
+from se_tf.scoring import metrics, signals
 from se_tf.scoring.metrics.base import Metric, Score
+from se_tf.scoring.metrics.wer import WER
+from se_tf.scoring.signals import Samples
 from se_tf.util import progress, workers
 from se_tf.util.rates import DEFAULT_RATE_HZ
 
 SIDES = ("noisy", "enhanced")
 
 Row = dict[str, Any]
-Signal = np.ndarray | str  # The samples, or the reason that there are none.
+Signal = Samples | str  # The samples, or the reason that there are none.
 
 
 @dataclasses.dataclass(frozen=True)
 class Utterance:
     labels: Row
-    clean: Signal | None  # None in a set that has no references.
-    noisy: Signal
-    enhanced: Signal
+    clean: Signal | None  # Each is None in a set that does not have this side.
+    noisy: Signal | None
+    enhanced: Signal | None
     rate_hz: int = DEFAULT_RATE_HZ
+    known: Mapping[str, Mapping[str, Score]] = dataclasses.field(default_factory=dict)  # By side.
+
+    def sides(self) -> dict[str, Signal]:
+        return {side: x for side in ("clean", *SIDES) if (x := getattr(self, side)) is not None}
+
+
+def from_mixes(
+    examples: Iterable[dict[str, Any]], enhance: Callable[..., Samples], rate_hz: int
+) -> Iterator[Utterance]:
+    for example in examples:
+        labels, noisy = example["record"], example["noisy"]
+        for column in ("quantile", "offset_samples", "filtered"):  # These describe training.
+            del labels[column]
+        yield Utterance(labels, example["clean"], noisy, enhance(noisy, rate_hz), rate_hz)
 
 
 def columns(chosen: Sequence[Metric]) -> list[str]:
@@ -37,21 +52,29 @@ def score_all(
     total: int,
     description: str,
     chosen: Sequence[Metric] = metrics.DEFAULT,
+    on_scored: Callable[[int, Utterance, Row], None] = lambda *_: None,
 ) -> list[Row]:
-    rows = []
-    jobs = ((utterance,) for utterance in utterances)
+    rows: list[Row] = []
+    waiting: collections.deque[Utterance] = collections.deque()
+
+    def jobs() -> Iterator[tuple[Utterance]]:
+        for utterance in utterances:
+            waiting.append(utterance)
+            yield (utterance,)
+
     score = functools.partial(score_row, chosen=chosen)
     with progress.bar(description, total) as bar:
         for row in workers.map_in_processes(
-            score, jobs, on_crash=functools.partial(score, score=_one_at_a_time)
+            score, jobs(), on_crash=functools.partial(score, score=_one_at_a_time)
         ):
+            on_scored(len(rows), waiting.popleft(), row)
             rows.append(row)
             bar.update()
     return rows
 
 
 def _one_at_a_time(
-    clean: np.ndarray | None, estimate: np.ndarray, chosen: Sequence[Metric], rate_hz: int
+    clean: Samples | None, estimate: Samples, chosen: Sequence[Metric], rate_hz: int
 ) -> dict[str, Score]:
     """After a worker has crashed, this finds the metric that did it, and keeps the others."""
     scores: dict[str, Score] = {}
@@ -67,26 +90,33 @@ def score_row(
     chosen: Sequence[Metric] = metrics.DEFAULT,
     score: Callable[..., dict[str, Score]] = metrics.score,
 ) -> Row:
-    row, clean, names = dict(utterance.labels), utterance.clean, [m.name for m in chosen]
+    row, clean = dict(utterance.labels), utterance.clean
+    row |= dict.fromkeys(columns(chosen)[:-2])
+    of_signals = [metric for metric in chosen if metric.name != WER.name]
+    names = [metric.name for metric in of_signals]
     reasons: dict[str, list[str]] = {}
-    for side, signal in zip(SIDES, (utterance.noisy, utterance.enhanced), strict=True):
-        if isinstance(clean, str) or isinstance(signal, str):
-            scores: Any = dict.fromkeys(names, clean if isinstance(clean, str) else signal)
-        elif (
-            side == "noisy" and clean is not None and clean.any() and np.array_equal(clean, signal)
-        ):
+    for side, signal in utterance.sides().items():
+        if side == "clean":
+            scores: Any = {}
+        elif isinstance(clean, str) or isinstance(signal, str):
+            scores = dict.fromkeys(names, clean if isinstance(clean, str) else signal)
+        elif side == "noisy" and clean is not None and _is_untouched(clean, signal):
             scores = dict.fromkeys(names, "no noise was added, so there is no gain")
         else:
-            scores = score(clean, signal, chosen, utterance.rate_hz)
-        for name, value in scores.items():
+            scores = score(clean, signal, of_signals, utterance.rate_hz)
+        for name, value in {**scores, **utterance.known.get(side, {})}.items():
             row[f"{side}_{name}"] = None if isinstance(value, str) else value
             if isinstance(value, str):
                 reasons.setdefault(value, []).append(f"{side}_{name}")
-    for name in names:
-        before, after = (row[f"{side}_{name}"] for side in SIDES)
-        row[f"delta_{name}"] = None if before is None or after is None else after - before
+    for metric in chosen:
+        before, after = (row[f"{side}_{metric.name}"] for side in SIDES)
+        row[f"delta_{metric.name}"] = None if before is None or after is None else after - before
     row["missing_reason"] = "; ".join(f"{' '.join(cells)}: {why}" for why, cells in reasons.items())
-    if isinstance(clean, np.ndarray):
+    if clean is not None and not isinstance(clean, str):
         notes = [row.get("note"), *(m.note(len(clean) / utterance.rate_hz) for m in chosen)]
         row["note"] = "; ".join(filter(None, notes)) or None
     return row
+
+
+def _is_untouched(clean: Samples, noisy: Samples) -> bool:
+    return signals.are_equal(clean, noisy) and not signals.fault(clean)

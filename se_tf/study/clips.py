@@ -2,17 +2,16 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
 from se_tf import audio
-from se_tf.study import markup, runs
+from se_tf.study import runs
 from se_tf.study.results import Block
 from se_tf.study.runs import StudyFolder
 
 _MAX_SECONDS = 10
-_PEAK = 0.7
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,15 +49,3 @@ def of_block(folder: StudyFolder, block: Block, count: int) -> Iterator[Clip]:
                 for path in paths
             )
             yield Clip(utterance, seed, clean, noisy, dict(zip(folders, enhanced, strict=True)))
-
-
-def playable(signals: Mapping[str, np.ndarray], rate_hz: int) -> dict[str, str]:
-    """Data URLs. One gain for all keeps their relative levels, and none clips.
-
-    They hold WAV, as Chromium fails to seek in a short FLAC file.
-    """
-    gain = _PEAK / max(max(np.abs(signal).max() for signal in signals.values()), 1e-9)
-    return {
-        name: markup.data_url("audio/wav", audio.encode(gain * x, rate_hz, "WAV", "PCM_16"))
-        for name, x in signals.items()
-    }

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from se_tf.pages.tabular import Table, signed, span
 from se_tf.scoring.metrics import METRICS
+from se_tf.scoring.metrics.base import Metric
 from se_tf.study import paired
 from se_tf.study.results import ALL, Block
 from se_tf.study.runs import Arm
-from se_tf.study.tabular import Table, signed, span
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,37 +90,61 @@ def verdicts(comparisons: Sequence[Comparison]) -> list[tuple[str, str]]:
 def _verdict(own: Sequence[Comparison]) -> str:
     first, sentences = own[0], []
     if not (tested := [c for c in own if c.p_corrected is not None]):
-        return "No verdict: with one seed, chance cannot be told from an effect. Add seeds."
+        return (
+            "No verdict: with one seed, chance cannot be told from an effect. Add seeds. What was "
+            f"measured is {listed([_measured(c) for c in own])}. {_design(first)}"
+        )
     for word, sign in ("Better", 1), ("Worse", -1):
         if moved := [c for c in tested if c.is_detected and sign * c.advantage > 0]:
-            amounts = [_amount(c, abs(c.estimate.mean)) for c in moved]
-            sentences.append(f"{word}, by {_listed(amounts)}.")
+            amounts = [amount(METRICS[c.metric], abs(c.estimate.mean)) for c in moved]
+            sentences.append(f"{word}, by {listed(amounts)}.")
     if rest := [c for c in tested if not c.is_detected]:
-        where = f" in {_listed([METRICS[c.metric].title for c in rest], 'or')}"
+        where = f" in {listed([METRICS[c.metric].title for c in rest], 'or')}"
         where *= len(rest) < len(first.block.metrics)
-        sizes = _listed([_amount(c, c.estimate.detectable(c.alpha) or 0) for c in rest], "or")
+        measured = listed([_measured(c) for c in rest])
+        sizes = listed(
+            [amount(METRICS[c.metric], c.estimate.detectable(c.alpha) or 0) for c in rest], "or"
+        )
         sentences.append(
-            f"No detectable difference{where}. The smallest effect that this study would usually "
-            f"detect is roughly {sizes}."
+            f"No detectable difference{where}. What was measured, with its 95% interval, is "
+            f"{measured}. The smallest effect that this study would usually detect is roughly "
+            f"{sizes}."
         )
     if unscored := [
         METRICS[m].title for m in first.block.metrics if all(c.metric != m for c in own)
     ]:
-        sentences.append(f"No verdict on {_listed(unscored, 'or')}, for lack of scores.")
+        sentences.append(f"No verdict on {listed(unscored, 'or')}, for lack of scores.")
     if first.clusters == 1:
         voices = "fold" if first.unit == "fold" else "speaker, or no speaker column"
         sentences.append(f"With one test {voices}, this holds for these test files only.")
     if first.seeds == 1:
         sentences.append("With one seed, this holds for these initial weights only.")
-    return " ".join(sentences)
+    return " ".join([*sentences, _design(first)])
 
 
-def _amount(comparison: Comparison, value: float) -> str:
-    metric = METRICS[comparison.metric]
+def _measured(comparison: Comparison) -> str:
+    metric, (low, high) = METRICS[comparison.metric], comparison.estimate.interval()
+    ends = f" ({' to '.join(signed(end, metric.study_decimals) for end in (low, high))})"
+    mean = comparison.estimate.mean
+    return "+−"[mean < 0] + amount(metric, abs(mean)) + ends * (low is not None)
+
+
+def _design(comparison: Comparison) -> str:
+    arm = comparison.arm
+    feature = next(iter(comparison.block.arms[arm].values())).runs[0].own.get("--stratify_by")
+    kind = f"batches stratified by {feature or arm.sampler}"
+    kind = f"the batches of {arm.sampler}" if feature == "none" else kind
+    return (
+        f"This compares models that were trained on {kind} with ones trained on random batches, "
+        f"over {comparison.seeds} seed(s) and {comparison.utterances} test utterance(s)."
+    )
+
+
+def amount(metric: Metric, value: float) -> str:
     return " ".join(filter(None, [f"{value:.{metric.study_decimals}f}", metric.unit, metric.title]))
 
 
-def _listed(words: Sequence[str], last: str = "and") -> str:
+def listed(words: Sequence[str], last: str = "and") -> str:
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if words[1:] else words[0]
 
 

@@ -1,6 +1,7 @@
 """A study's plots, as SVG."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -28,19 +29,35 @@ _STYLE: Any = {
 }
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#882255", "#999933")
 _MARKERS = "osD^vP<>X"
-_WIDTH_INCHES = 10
+_WIDTH_INCHES, _PHONE_INCHES = 10, 3.7
 _MAX_PARTS = 30
 _SCATTERED_FEATURES = 3
 _MAX_POINTS = 500
 
 
-def svg(draw: Callable[..., None], *arguments: Any) -> bytes:
+def svg(draw: Callable[..., None], what: Any, is_narrow: bool = False) -> bytes:
+    """A narrow plot, for a phone, has its panels one above the other."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser draws the text.
-        figure, buffer = Figure(layout="constrained"), io.BytesIO()
-        draw(figure, *arguments)
+        size = (_PHONE_INCHES if is_narrow else _WIDTH_INCHES, 1)
+        figure, buffer = Figure(size, layout="constrained"), io.BytesIO()
+        draw(figure, what)
         figure.savefig(buffer, format="svg", metadata={"Date": None})
     return buffer.getvalue()
+
+
+def _is_narrow(figure: Figure) -> bool:
+    return figure.get_figwidth() < _WIDTH_INCHES
+
+
+def _panels(figure: Figure, count: int, inches: float, **options: Any) -> Any:
+    rows = count if _is_narrow(figure) else 1
+    figure.set_figheight(0.5 + rows * inches)
+    return figure.subplots(rows, count // rows, squeeze=False, **options).ravel()
+
+
+def _caption(figure: Figure, text: str) -> None:
+    figure.supxlabel(textwrap.fill(text, 48 if _is_narrow(figure) else 200), size=9)
 
 
 def _look(block: Block, arm: Arm) -> dict[str, Any]:
@@ -61,10 +78,10 @@ def _with_unit(title: str, unit: str) -> str:
 def _rows(
     figure: Figure, metrics: Sequence[str], labels: Sequence[str], row_inches: float = 0.3
 ) -> dict[str, Any]:
-    """A panel for each metric, side by side, with a row for each label."""
-    figure.set_size_inches(_WIDTH_INCHES, 1.1 + row_inches * len(labels))
-    panels = figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
-    panels[0].set_yticks(range(len(labels)), [label[:40] for label in labels])
+    """A panel for each metric, with a row for each label."""
+    panels = _panels(figure, len(metrics), 0.65 + row_inches * len(labels), sharey=True)
+    width = 20 if _is_narrow(figure) else 40
+    panels[0].set_yticks(range(len(labels)), [textwrap.fill(x[:40], width) for x in labels])
     panels[0].set_ylim(len(labels) - 0.5, -0.5)
     for panel, metric in zip(panels, metrics, strict=True):
         panel.set_title(_title(metric))
@@ -88,21 +105,20 @@ def differences(figure: Figure, comparisons: Sequence[Comparison]) -> None:
         panel.plot(c.by_seed, [row + 0.22] * c.seeds, "|", color=look["color"], markersize=6)
     for panel in panels.values():
         panel.axvline(0, color="#444444", linewidth=0.8)
-    figure.supxlabel("sampler minus random: mean, 95% interval and a tick for each seed", size=9)
+    _caption(figure, "sampler minus random: mean, 95% interval and a tick for each seed")
 
 
 def learning_curves(figure: Figure, block: Block) -> None:
-    figure.set_size_inches(_WIDTH_INCHES, 3.2)
     losses = [
         n for n in ("train_loss", "dev_loss") if any(n in r for r in block.first.histories[0])
     ]
-    panels = figure.subplots(1, max(len(losses), 1), squeeze=False)[0]
+    panels = _panels(figure, max(len(losses), 1), 2.7)
     for panel, loss in zip(panels, losses, strict=False):
         for arm, seeds in block.arms.items():
             histories = [history for trained in seeds.values() for history in trained.histories]
             # Folds end their epochs at different steps, and runs may stop early.
-            curves = [np.array([[r["step"], r[loss]] for r in h]).T for h in histories if h]
-            if not curves:
+            points = ([[r["step"], r[loss]] for r in h if loss in r] for h in histories)
+            if not (curves := [np.array(own).T for own in points if own]):
                 continue
             steps = min(curves, key=lambda curve: curve[0, -1])[0]
             values = np.array([np.interp(steps, *curve) for curve in curves])
@@ -117,7 +133,8 @@ def _legend(figure: Figure, panel: Any) -> None:
     # Given by hand, as a label that starts with an underscore would be left out.
     lines = [line for line in panel.lines if not line.get_label().startswith("_child")]
     labels = [" " + line.get_label() for line in lines]
-    figure.legend(lines, labels, loc="outside upper center", ncols=5, frameon=False)
+    columns = 2 if _is_narrow(figure) else 5
+    figure.legend(lines, labels, loc="outside upper center", ncols=columns, frameon=False)
 
 
 def breakdown(figure: Figure, found: means.Breakdown) -> None:
@@ -149,15 +166,19 @@ def associations(figure: Figure, ranking: Ranking) -> None:
     for metric, panel in panels.items():
         panel.axvline(0, color="#444444", linewidth=0.8)
         panel.set(xlim=(-1, 1), title=f"Δ{METRICS[metric].title}")
-    figure.supxlabel("rank correlation with the gain at equal SNR, and its 95% interval", size=9)
+    _caption(figure, "rank correlation with the gain at equal SNR, and its 95% interval")
 
 
 def scatter(figure: Figure, ranking: Ranking) -> None:
     """The strongest features against the gain, with the means of their quartiles."""
     shown = list(ranking.by_feature.items())[:_SCATTERED_FEATURES]
-    figure.set_size_inches(_WIDTH_INCHES, 2.1 * len(shown))
-    panels = figure.subplots(len(shown), len(ranking.metrics), squeeze=False, sharey="col")
-    for row, (feature, found) in zip(panels, shown, strict=True):
+    count = len(ranking.metrics)
+    columns = min(count, 2) if _is_narrow(figure) else count
+    rows = -(-count * len(shown) // columns)
+    figure.set_figheight((1.6 if _is_narrow(figure) else 2.1) * rows)
+    panels = [figure.add_subplot(rows, columns, n + 1) for n in range(count * len(shown))]
+    for number, (feature, found) in enumerate(shown):
+        row = panels[number * count :][:count]
         for panel, metric in zip(row, ranking.metrics, strict=True):
             unit = FEATURES[feature].unit if feature in FEATURES else ""
             panel.set(xlabel=_with_unit(feature[:30], unit), ylabel=_title(metric))

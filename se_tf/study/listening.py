@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
-from se_tf.study import clips, markup, runs
+from se_tf.pages import markup, media
+from se_tf.study import clips, runs
 from se_tf.study.results import Block, Results
 from se_tf.util import versioned
 from se_tf.util.errors import InputError
@@ -103,7 +104,7 @@ def _trials(
                 ANCHOR: anchor(clip.noisy, block.rate_hz),
                 NOISY: clip.noisy,
             }
-            urls = clips.playable(
+            urls = media.playable(
                 signals | {label: clip.enhanced[label] for label in labels}, block.rate_hz
             )
             salt = _opaque(block.title, str(clip.utterance), *urls.values())

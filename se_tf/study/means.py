@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from se_tf.pages.tabular import Table, signed
 from se_tf.scoring import report
 from se_tf.scoring.metrics import METRICS
 from se_tf.study.results import ALL, Block
 from se_tf.study.runs import BASELINE, Arm
-from se_tf.study.tabular import Table, signed
 
 
 def by_seed(block: Block, arm: Arm, metric: str, rows: np.ndarray) -> np.ndarray:
@@ -123,14 +123,22 @@ def breakdowns(block: Block) -> Iterator[Breakdown]:
             arms = [own for own in (arm.baseline, arm) if own in block.arms]
             parts = {name: strata == name for name in names}
             yield Breakdown(block, "quantile", f"group of {block.label(arm)}", parts, arms)
-    width = report.SNR_BAND_DB
-    bands = np.floor(block.first.snr_db.round(2) / width) * width + 0  # Not -0.
-    parts = {f"{b:g} to {b + width:g}": bands == b for b in np.unique(bands[~np.isnan(bands)])}
-    if parts := {name.replace("-", "−"): rows for name, rows in parts.items()}:
+    if parts := snr_bands(block.first.snr_db):
         yield Breakdown(block, "snr", "SNR, dB", parts, list(block.arms))
-    kinds = [set(cell.split("|")) - {""} for cell in block.first.labels["noise"].tolist()]
-    if parts := {k: np.array([k in own for own in kinds]) for k in sorted(set().union(*kinds))}:
+    if parts := noise_kinds(block.first.labels["noise"]):
         yield Breakdown(block, "noise", "kind of noise", parts, list(block.arms))
+
+
+def snr_bands(snr_db: np.ndarray) -> dict[str, np.ndarray]:
+    width = report.SNR_BAND_DB
+    bands = np.floor(snr_db.round(2) / width) * width + 0  # Not -0.
+    lows = np.unique(bands[~np.isnan(bands)])
+    return {f"{low:g} to {low + width:g}".replace("-", "−"): bands == low for low in lows}
+
+
+def noise_kinds(folders: np.ndarray) -> dict[str, np.ndarray]:
+    kinds = [set(cell.split("|")) - {""} for cell in folders.tolist()]
+    return {kind: np.array([kind in own for own in kinds]) for kind in sorted(set().union(*kinds))}
 
 
 def breakdown_tables(blocks: Sequence[Block], found: Sequence[Breakdown]) -> dict[str, Table]:

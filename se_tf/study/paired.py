@@ -14,6 +14,7 @@ from scipy import optimize, special
 
 ALPHA = 0.05
 POWER = 0.8
+MIN_SPEAKERS = 3  # With fewer, an interval over speakers is too wide to say anything.
 _SMALLEST_P = 1e-12
 _SIMULATIONS = 20_000
 
@@ -70,14 +71,19 @@ def _combined(squares: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(rows + columns - residual, residual))
 
 
-def estimate(values: np.ndarray, clusters: Sequence[object] | np.ndarray) -> Estimate:
-    """`values` is [rows, items], and `clusters` names each item's column.
+def estimate(
+    values: np.ndarray, clusters: Sequence[object] | np.ndarray, counts: np.ndarray | None = None
+) -> Estimate:
+    """`values` is [rows, items], and `clusters` names each item's column. An item counts
+    once, or as often as `counts` says.
 
     The mean is that of all values, so a large cluster weighs more. Unequal clusters count for
     fewer degrees of freedom. A factor with one level is taken as fixed.
     """
-    _, column, sizes = np.unique(np.asarray(clusters), return_inverse=True, return_counts=True)
-    cells = np.stack([np.bincount(column, row) for row in values]) / sizes
+    column = np.unique(np.asarray(clusters), return_inverse=True)[1]
+    counts = np.ones(len(column)) if counts is None else counts
+    sizes = np.bincount(column, counts)
+    cells = np.stack([np.bincount(column, row * counts) for row in values]) / sizes
     count, weights = len(cells), sizes / sizes.sum()
     row_means, column_means = cells @ weights, cells.mean(0)
     mean, parts = float(row_means.mean()), []

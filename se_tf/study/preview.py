@@ -9,9 +9,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from se_tf.pages.tabular import Table
 from se_tf.study import cost, runner, runs
 from se_tf.study.plan import PlannedRun
-from se_tf.study.tabular import Table
 from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)

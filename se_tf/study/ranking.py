@@ -9,14 +9,14 @@ from scipy import special, stats
 
 from se_tf.corpus import features
 from se_tf.corpus.stores.store import Recordings
+from se_tf.pages.tabular import Table, signed
 from se_tf.scoring.metrics import METRICS
 from se_tf.study import paired
-from se_tf.study.tabular import Table, signed
 from se_tf.util.errors import InputError
 
 MIN_UTTERANCES = 10
 _NO_FEATURES = ("speaker", "transcript", "wav_filesize", "noise_flag", "group", "")
-_MIN_SPEAKERS, _MAX_BLOCKS = 3, 50
+_MAX_BLOCKS = 50
 
 
 def candidates(speech: Recordings) -> dict[str, np.ndarray]:
@@ -48,7 +48,7 @@ class Ranking:
 
     @property
     def caveat(self) -> str:
-        if self.speakers >= _MIN_SPEAKERS:
+        if self.speakers >= paired.MIN_SPEAKERS:
             return (
                 f"The intervals come from leaving out speakers in turn; there are {self.speakers}."
             )
@@ -70,7 +70,7 @@ def rank(
 ) -> Ranking:
     """All arrays are [utterances], with NaN for no value. A constant feature is left out."""
     names, blocks = np.unique(speakers, return_inverse=True)
-    if (count := sum(map(bool, names))) < _MIN_SPEAKERS:
+    if (count := sum(map(bool, names))) < paired.MIN_SPEAKERS:
         blocks = np.arange(len(snr_db))
     found: dict[str, dict[str, Association]] = {}
     for feature, column in values.items():

@@ -1,17 +1,19 @@
 """Analyses the files that listeners saved from a listening test."""
 
 import collections
+import contextlib
 import dataclasses
+import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from se_tf.pages.tabular import Table, signed, span
 from se_tf.study import listening, paired, runs
 from se_tf.study.comparisons import p_text
 from se_tf.study.listening import ANCHOR, NOISY, REFERENCE, Trial
-from se_tf.study.tabular import Table, signed, span
 from se_tf.util import atomic, versioned
 from se_tf.util.errors import InputError
 
@@ -46,6 +48,16 @@ def _read(path: Path) -> Sheet:
     return Sheet(path, test, sitting, saved, listener, ratings)
 
 
+def _is_unrelated(path: Path) -> bool:
+    """A damaged file is taken for ratings if it is named as the page names them."""
+    if path.name.lower().startswith("ratings-"):
+        return False
+    with contextlib.suppress(ValueError, TypeError):
+        if path.stat().st_size <= _MAX_BYTES:
+            return not {"sitting", "test", "ratings"} <= set(json.loads(path.read_bytes()))
+    return True
+
+
 def _inside(folder: Path) -> list[Path]:
     """Mail programs put attachments in folders, and editors add .txt to a name."""
     found = [path for path in sorted(folder.rglob("[!.]*")) if path.is_file()]
@@ -62,6 +74,11 @@ def _sheets(paths: Sequence[Path]) -> list[Sheet]:
     files = []
     for path in paths:
         files += _inside(path) if path.is_dir() else [path]
+    for path in list(filter(_is_unrelated, files)):
+        log.warning("%s: left out, as it holds no ratings from the test's page.", path)
+        files.remove(path)
+    if not files:
+        raise InputError(f"{paths[0]}: no file of ratings. Name those that the test's page saved.")
     latest: dict[str, Sheet] = {}
     for sheet in sorted(map(_read, files), key=lambda sheet: sheet.saved):
         if other := next((own for own in latest.values() if own.test != sheet.test), None):

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from se_tf.pages import markup, media
 from se_tf.scoring.metrics import METRICS
 from se_tf.scoring.report import rates_in_words
-from se_tf.study import clips, comparisons, figures, markup, means, ranking, runs
+from se_tf.study import clips, comparisons, figures, means, ranking, runs
 from se_tf.study.results import Block, Results
 from se_tf.util import atomic
 
@@ -40,8 +41,11 @@ def write(results: Results) -> str:
         content = figures.svg(draw, what)
         stem = "-".join(map(runs.folder_name, (block.dataset, block.model, name or kind)))
         atomic.write_text(folder / "figures" / f"{stem}.svg", content.decode())
-        url = markup.data_url("image/svg+xml", content)
-        shown.setdefault(kind, []).append({"title": block.title, "url": url, "name": name or kind})
+        urls = {"url": content, "narrow_url": figures.svg(draw, what, True)}
+        shown.setdefault(kind, []).append(
+            {key: markup.data_url("image/svg+xml", svg) for key, svg in urls.items()}
+            | {"title": block.title, "name": name or kind}
+        )
 
     for block in blocks:
         if own := [comparison for comparison in compared if comparison.block is block]:
@@ -57,7 +61,7 @@ def write(results: Results) -> str:
     verdicts, notes = comparisons.verdicts(compared), list(_notes(results, compared))
     markup.write(
         folder / PAGE_NAME,
-        "report.html",
+        "study.html",
         name=folder.name,
         results=results,
         verdicts=verdicts,
@@ -68,7 +72,14 @@ def write(results: Results) -> str:
         ],
         tables=tables,
         figures=shown,
-        caveats=list(dict.fromkeys(ranked.caveat for ranked in rankings.values())),
+        has_speakers=all(comparison.clusters > 1 for comparison in compared),
+        caveats=list(dict.fromkeys(own.caveat for own in rankings.values() if own.by_feature)),
+        unranked=[
+            f"{', '.join(key)}: no ranking. It needs {ranking.MIN_UTTERANCES} test utterances with "
+            f"a gain and differing features, and the test set has {own.utterances} in all."
+            for key, own in rankings.items()
+            if not own.by_feature
+        ],
         examples=list(_examples(results)),
         designs=[_design(block) for block in blocks],
     )
@@ -160,5 +171,5 @@ def _examples(results: Results) -> Iterator[dict[str, Any]]:
             signals |= {f"enhanced, {label}": signal for label, signal in clip.enhanced.items()}
             yield {
                 "title": " · ".join(filter(None, facts)),
-                "clips": clips.playable(signals, block.rate_hz),
+                "clips": media.playable(signals, block.rate_hz),
             }

@@ -8,14 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from se_tf.scoring import report
+from se_tf.corpus import tables
+from se_tf.scoring import report, stored
 from se_tf.scoring.metrics import METRICS
 from se_tf.study import runs
 from se_tf.study.runs import Arm, Run, StudyFolder
-from se_tf.util import versioned
 from se_tf.util.errors import InputError
 
 ALL = "all"
+_AGAIN = "Delete its folder, and run the study to score it again"
+
+Ordered = tuple[stored.Scores, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +92,7 @@ def load(folder: StudyFolder, metrics: Sequence[str] | None = None) -> Results:
     finished = [run for run in begun if folder.is_finished(run)]
     done = {run.name for run in finished}
     unfinished = [n for n in dict.fromkeys([*planned, *(r.name for r in begun)]) if n not in done]
+    scores = _aligned(folder, finished)
     seeds = collections.defaultdict(list)
     for run in finished:
         seeds[run.dataset, run.model, run.arm, run.seed].append(run)
@@ -98,7 +102,7 @@ def load(folder: StudyFolder, metrics: Sequence[str] | None = None) -> Results:
         if len(folds) < folds[0].folds:
             waiting += len(folds)
             continue
-        trained = _joined(folder, sorted(folds, key=lambda run: run.fold or 0))
+        trained = _joined(folder, sorted(folds, key=lambda run: run.fold or 0), scores)
         blocks.setdefault((dataset, model), {}).setdefault(arm, {})[seed] = trained
     scored = [
         own.gains for arms in blocks.values() for arm in arms.values() for own in arm.values()
@@ -126,21 +130,61 @@ def scores_path(folder: StudyFolder, run: Run) -> Path:
     return folder.of(run) / runs.SCORES_NAME / report.FILE_NAMES[0]
 
 
-def _joined(folder: StudyFolder, folds: list[Run]) -> SeedResult:
+def _aligned(folder: StudyFolder, finished: Sequence[Run]) -> dict[str, Ordered]:
+    """Each run's scores, and the order of their rows that is the order of its test set.
+
+    A file may have been sorted since. Reports number their rows; for older ones that do not, the
+    order is the commonest of those that have the test set's speakers in their places.
+    """
+    groups = collections.defaultdict(list)
+    for run in finished:
+        groups[run.dataset, run.model, run.fold].append(run)
+    found = {}
+    for group in groups.values():
+        reports = [_read(scores_path(folder, run), len(run.test["speaker"])) for run in group]
+        keys, votes = stored.identities(reports), collections.Counter[tuple[object, ...]]()
+        for run, scores, own in zip(group, reports, keys, strict=True):
+            is_numbered = "row" in scores.columns
+            order = np.argsort(scores.numbers("row"), kind="stable")
+            speakers = np.array(scores.texts("speaker"))[order].tolist()
+            if is_numbered or not any(speakers) or _same_partition(speakers, run.test["speaker"]):
+                votes[tuple(own[row] for row in order)] += len(group) if is_numbered else 1
+        if not votes:
+            raise InputError(f"{reports[0].path}: its rows were put in another order. {_AGAIN}.")
+        wanted = votes.most_common(1)[0][0]
+        for run, scores, own in zip(group, reports, keys, strict=True):
+            places: dict[object, int] = {key: row for row, key in enumerate(own)}
+            if set(places) != set(wanted):
+                raise InputError(f"{scores.path}: lists other files than the other runs. {_AGAIN}.")
+            found[run.name] = scores, np.array([places[key] for key in wanted])
+    return found
+
+
+def _same_partition(first: Sequence[str], second: Sequence[str]) -> bool:
+    """Whether they differ only in spelling."""
+    first = list(map(tables.label_key, first))
+    return len(set(first)) == len(set(second)) == len(set(zip(first, second, strict=True)))
+
+
+def _read(path: Path, expected: int) -> stored.Scores:
+    if len(scores := stored.Scores(path)) != expected:
+        raise InputError(f"{path}: {len(scores)} rows for {expected} utterances. {_AGAIN}.")
+    if lacking := {"snr_db", "noise_folder"} - set(scores.columns):
+        raise InputError(f"{path}: has no column {min(lacking)}. {_AGAIN}.")
+    return scores
+
+
+def _joined(folder: StudyFolder, folds: list[Run], aligned: dict[str, Ordered]) -> SeedResult:
     numbers: dict[str, list[float]] = collections.defaultdict(list)
     labels: dict[str, list[str]] = collections.defaultdict(list)
     for run in folds:
-        path = scores_path(folder, run)
-        remedy = "Delete its folder, and run the study to score it again"
-        with versioned.reading(path, remedy):
-            rows = runs.read_csv(path)
-            if len(rows) != (expected := len(run.test["speaker"])):
-                raise InputError(f"{path}: {len(rows)} rows for {expected} utterances. {remedy}.")
-            for name in ("snr_db", *(column for column in rows[0] if column.startswith("delta_"))):
-                numbers[name] += [float(row[name] or "nan") for row in rows]
-            labels["noise"] += [row["noise_folder"].removeprefix("'") for row in rows]
-            labels["file"] += [Path(row["wav_filename"]).name for row in rows]
-        for name, cells in (run.test | {"fold": [str(run.fold or "")] * len(rows)}).items():
+        scores, order = aligned[run.name]
+        for name in ("snr_db", *(name for name in scores.columns if name.startswith("delta_"))):
+            numbers[name] += scores.numbers(name)[order].tolist()
+        kinds, files = scores.texts("noise_folder"), scores.texts("wav_filename")
+        labels["noise"] += [kinds[row] for row in order]
+        labels["file"] += [Path(files[row]).name for row in order]
+        for name, cells in (run.test | {"fold": [str(run.fold or "")] * len(order)}).items():
             labels[name] += cells
     snr_db = np.array(numbers.pop("snr_db"))
     return SeedResult(

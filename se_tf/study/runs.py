@@ -5,6 +5,7 @@
 
 import csv
 import dataclasses
+import itertools
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -20,6 +21,7 @@ from se_tf.util.rates import DEFAULT_RATE_HZ
 FORMAT_VERSION = 1
 BASELINE = "random"
 STUDY_NAME, RUN_NAME, SCORES_NAME = "study.json", "run.json", "scores"
+_TEST_LABELS = ("speaker", "group", "stratum")
 
 
 def folder_name(label: str) -> str:
@@ -59,6 +61,21 @@ class Run:
     # A list for the test utterances under each of speaker, group and stratum.
     test: dict[str, list[str]]
     features: dict[str, list[float | None]]  # Of the clean test utterances.
+
+    def check(self) -> None:
+        """Raises TypeError if a stored run holds what se_tf never writes."""
+        optional = self.fold, self.arm.n_quantiles
+        numbers = [self.seed, self.folds, self.position, self.arm.batch_size, *self.boundaries]
+        numbers += [self.shared["--max_steps"], self.shared["--epochs"], self.rate_hz]
+        numbers += [x for own in (optional, *self.features.values()) for x in own if x is not None]
+        texts = [self.dataset, self.model, self.arm.sampler, self.cells, *self.data.values()]
+        texts += [*self.own, *itertools.chain(*(self.test[name] for name in _TEST_LABELS))]
+        if not (
+            all(isinstance(number, int | float) for number in numbers)
+            and all(isinstance(text, str) for text in texts)
+            and len({*map(len, self.test.values()), *map(len, self.features.values())}) == 1
+        ):
+            raise TypeError
 
     @property
     def rate_hz(self) -> int:
@@ -117,6 +134,7 @@ class StudyFolder:
             with versioned.reading(path):
                 content = versioned.read_json(path, FORMAT_VERSION)
                 run = Run(arm=Arm(**content.pop("arm")), **content)
+                run.check()
             if self.of(run) != path.parent:
                 raise InputError(
                     f"{path.parent}: holds the run {run.name}. Move it back, or out of the study."
@@ -130,7 +148,10 @@ class StudyFolder:
         if not (path := self.of(run) / "history.csv").exists():
             return []
         with versioned.reading(path):
-            return [{k: float(v) for k, v in row.items() if v} for row in read_csv(path)]
+            rows = [{k: float(v) for k, v in row.items() if v} for row in read_csv(path)]
+        if lacking := {name for row in rows for name in {"epoch", "step", "train_loss"} - set(row)}:
+            raise InputError(f"{path}: lacks the {min(lacking)} of an epoch. Restore or delete it.")
+        return sorted(rows, key=lambda row: row["step"])
 
     def check_comparable(
         self,

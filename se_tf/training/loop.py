@@ -101,6 +101,8 @@ class Trainer:
                 if self._summaries and now.step == 0:
                     self._summaries.describe_data()
                     self._save()  # From here on, the folder says which run it belongs to.
+                if self._identity["origin"] and now.step == 0 and now.best_loss is None:
+                    self._validate_start()
                 self._clock = time.monotonic()
                 run = self._settings.run
                 stream = self._train.stream(now.step, (*step.INPUTS, "row"))
@@ -111,6 +113,8 @@ class Trainer:
                 log.info("Stopped early: no better dev loss for %d epochs.", now.stale_epochs)
             took = datetime.timedelta(seconds=round(now.seconds))
             log.info("Trained %d steps in %s; kept step %d.", now.step, took, now.best_step)
+            if now.best_step == 0:
+                log.warning("No epoch beat the starting weights on dev, so those are kept.")
         if self._summaries:
             if self._summaries.reviews:
                 self._stepper.average.assign(self._folder.read_weights()[0])
@@ -222,6 +226,18 @@ class Trainer:
                 "are whole; resume with a lower --learning_rate."
             )
         return loss
+
+    def _validate_start(self) -> None:
+        """The weights that a run is fine-tuned from are kept until others do better on dev."""
+        if not (self._dev and degrades(self._settings.mix, "dev", self._dev.split)):
+            return
+        self._progress.best_loss = loss = self._validate(self._dev)
+        log.info("Starting weights, step 0: dev loss %.5g *", loss)
+        if self._summaries:
+            about = {"step": 0, "dev_loss": loss}
+            self._folder.write_weights(self._stepper.average.arrays(), about)
+            self._summaries.scalars("epoch", {"dev_loss": loss}, 0)
+        self._save()
 
     def _end_epoch(self, epoch: int, steps_done: int, speed: pace.Pace | None) -> None:
         """Also ends the part of an epoch that --max_steps leaves, which costs no patience."""

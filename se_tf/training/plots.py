@@ -4,14 +4,11 @@ import warnings
 from collections.abc import Mapping
 
 import numpy as np
-from matplotlib import mlab
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from se_tf.pages import media
 from se_tf.pipeline.sampling.strata import Strata
-from se_tf.util import rates
-
-_RANGE_DB = 70
 
 
 def _pixels(figure: Figure) -> np.ndarray:
@@ -24,19 +21,13 @@ def _pixels(figure: Figure) -> np.ndarray:
 
 def spectrograms(signals: Mapping[str, np.ndarray], title: str, rate_hz: int) -> np.ndarray:
     """One panel for each signal, on one colour scale."""
-    size = rates.scaled(512, rate_hz)
-    powers = [
-        mlab.specgram(np.pad(signal, size // 2 + 1), NFFT=size, noverlap=size * 3 // 4)[0]
-        for signal in signals.values()
-    ]
-    levels_db = [10 * np.log10(np.add(power, 1e-20)) for power in powers]
-    top_db = max(level.max() for level in levels_db)
+    levels_db = media.levels_db(signals, rate_hz).values()
     figure = Figure(figsize=(9, 3), dpi=100)
     figure.subplots_adjust(left=0.06, right=0.99, top=0.8, bottom=0.16, wspace=0.05)
     panels = figure.subplots(1, len(signals), sharey=True)
     for panel, (name, signal), level in zip(panels, signals.items(), levels_db, strict=True):
         extent = (0, len(signal) / rate_hz, 0, rate_hz / 2000)
-        scale = {"cmap": "magma", "vmin": top_db - _RANGE_DB, "vmax": top_db}
+        scale = {"cmap": "magma", "vmin": -media.RANGE_DB, "vmax": 0}
         panel.imshow(level, origin="lower", aspect="auto", extent=extent, **scale)
         panel.set(title=name, xlabel="seconds")
     panels[0].set_ylabel("kHz")
@@ -49,7 +40,7 @@ def feature_histogram(strata: Strata) -> np.ndarray:
     panel = figure.subplots()
     has_value = ~np.isnan(strata.values)
     groups = [strata.values[has_value & (strata.groups == j)] for j in range(strata.n_groups)]
-    labels = [f"quantile {j} ({(strata.groups == j).sum()})" for j in range(len(groups))]
+    labels = [f"Q{j + 1} ({(strata.groups == j).sum()})" for j in range(len(groups))]
     panel.hist(groups, bins=40, stacked=True, label=labels)
     for boundary in strata.boundaries:
         panel.axvline(boundary, color="black", linestyle="--", linewidth=1)

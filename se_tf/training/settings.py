@@ -9,7 +9,6 @@ from se_tf.models import ModelSpec
 from se_tf.pipeline.mixing.settings import MixSettings
 from se_tf.pipeline.sampling.settings import BatchSettings
 
-DEFAULT_EVALUATION_SEED = 2622
 FINE_TUNING_RATE = 2e-4  # From the shipped model; its first rate would undo what it has learnt.
 
 

@@ -98,7 +98,7 @@ class Summaries:
             record = example["record"]
             file = Path(str(record["wav_filename"])).name
             snr = "no noise" if record["snr_db"] is None else f"SNR {record['snr_db']:.1f} dB"
-            quantile = f"quantile {record['quantile']}"
+            quantile = f"Q{record['quantile'] + 1}"
             label = f"{file}, {snr}, {quantile}"
             if noise := record["noise_filename"]:
                 label += ", noise " + " + ".join(Path(name).name for name in str(noise).split("|"))

@@ -6,11 +6,13 @@ On the fixed dev and test mixes. Data and mixing flags that are not given are th
 On a ready-made set:
   se-tf evaluate --clean_dir C --noisy_dir N --checkpoint_dir D --report_dir R
   se-tf evaluate --clean_dir C --noisy_dir N --enhanced_dir E --report_dir R
+  se-tf evaluate --clean_dir C --enhanced_dir E --report_dir R
 
 On recordings with no clean reference, with DNSMOS:
   se-tf evaluate --noisy_dir N --report_dir R
 """
 
+import dataclasses
 from typing import Any
 
 from se_tf.cli import command, loading, saved_flags, steps
@@ -19,8 +21,12 @@ from se_tf.cli.config import Config
 from se_tf.cli.usage import Usage
 from se_tf.models import checkpoints
 from se_tf.pipeline.mixing.settings import NOISE
-from se_tf.scoring import report, sets
+from se_tf.scoring import ready_made, report
+from se_tf.scoring.metrics.high_band import HIGH_BAND
 from se_tf.util.errors import InputError
+from se_tf.util.rates import FULL_BAND_RATE_HZ
+
+_SIDES = ("clean", "noisy", "enhanced")
 
 USAGE = Usage(
     __doc__,
@@ -38,10 +44,12 @@ USAGE = Usage(
 
 
 def main(given: Given) -> None:
-    if any(given.get(f"{side}_dir") for side in ("clean", "noisy", "enhanced")):
+    if any(given.get(f"{side}_dir") for side in _SIDES):
         return _score_ready_made(Config(given, of_trained_model=True))
     config = saved_flags.config_with_run(given)
     config.metrics()
+    if config["remove_lag"]:
+        raise InputError("--remove_lag is for a ready-made set. Give --clean_dir, or drop it.")
     folder = checkpoints.CheckpointFolder(config["checkpoint_dir"])
     if not folder.runs_on_onnx():
         folder.read_spec()
@@ -51,30 +59,37 @@ def main(given: Given) -> None:
             "--test_files with its noise, or --clean_dir and --noisy_dir."
         )
     corpus = steps.load_corpus(config, "dev", "test")
-    steps.prepare_report(config, corpus.input_paths())
+    entries = [entry for split in corpus.splits.values() for entry in split.speech.entries]
+    steps.prepare_report(config, corpus.input_paths(), entries)
     corpus.write_skipped(config["report_dir"])
     steps.score_splits(config, corpus.splits.values())
 
 
 def _score_ready_made(config: Config) -> None:
-    config.require("noisy_dir")
+    if not config["enhanced_dir"]:
+        config.require("noisy_dir")
     if "report_dir" not in config.given:
         if config["enhanced_dir"] or not config["report_dir"]:
             raise InputError("--report_dir is missing. Name a folder for the scores.")
         config.values["report_dir"] /= "ready_made"  # The run's own scores stay.
-    clean, noisy, enhanced = (config[f"{side}_dir"] for side in ("clean", "noisy", "enhanced"))
-    chosen = config.metrics(has_reference=bool(clean))
-    rate_hz = config["model_rate_hz"] if enhanced else config.rate_hz
-    found = sets.ReadyMade.find(clean, noisy, enhanced, config["limit_test"])
-    enhance, examples = None, 0
+    sources = {side: own for side in _SIDES if (own := config[f"{side}_dir"])}
+    clean = "clean" in sources
+    chosen = config.metrics(has_reference=clean)
+    rate_hz = config["model_rate_hz"] if "enhanced" in sources else config.rate_hz
+    found = ready_made.ReadyMade.find(sources, config["limit_test"])
+    streams = None
     about: dict[str, Any] = {"enhanced_dir": config["enhanced_dir"]}
-    if not config["enhanced_dir"]:
+    steps.prepare_report(config, [entry.path for entry in found.entries()], found.entries())
+    if "enhanced" not in sources:
         enhancer, about = loading.load_enhancer(config)
-        enhance, examples = enhancer.enhance, config["report_examples"]
-    steps.prepare_report(config, found.paths())
+        streams = enhancer.stream
+    read_hz = rate_hz
+    if HIGH_BAND in chosen:  # It needs more of the files than the others get.
+        read_hz = FULL_BAND_RATE_HZ
+        chosen = [m if m.rate_hz else dataclasses.replace(m, rate_hz=rate_hz) for m in chosen]
     name = "ready_made" if clean else "no_reference"
-    named = {name: (found.utterances(enhance, rate_hz), len(found.references))}
-    rows = steps.score_and_report(config, named, about, examples, chosen, rate_hz)[name]
+    named = {name: (found.utterances(streams, read_hz, config["remove_lag"]), len(found))}
+    rows = steps.score_and_report(config, named, about, chosen, rate_hz)[name]
     if not clean and all(row["missing_reason"] for row in rows):
         raise InputError(
             f"No file could be scored ({rows[0]['missing_reason']}). See "

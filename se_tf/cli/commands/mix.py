@@ -1,6 +1,8 @@
-"""Writes exactly what a model would be fed, as float WAV files, with a table in mixes.csv.
+"""Writes exactly what a model would be fed, as WAV files, with a table in mixes.csv.
 
 se-tf mix --flagfile data/demo.flags --epochs 2 --output_dir runs/mixes
+
+noisy.csv lists the noisy files with their transcripts, as DeepSpeech reads them.
 """
 
 from se_tf.cli import command, steps
@@ -17,6 +19,7 @@ USAGE = Usage(
     [
         *("output_dir", "split", "epochs", "train_files", f"{NOISE}train_dirs_or_files"),
         *(f"{NOISE}min_snr_db", f"{NOISE}max_snr_db", "crop_seconds", "model_rate_hz", "plugins"),
+        "wav_bits",
     ],
     ["Data", "Mixing", "Batches", "Console"],
     helps={
@@ -31,7 +34,8 @@ def main(given: Given) -> None:
     config = Config(given)
     name, folder = config["split"], config["output_dir"]
     config.require("output_dir", f"{name}_files")
-    if taken := [n for n in (*mix_files.SIDES, mix_files.TABLE_NAME) if (folder / n).exists()]:
+    names = *mix_files.SIDES, mix_files.TABLE_NAME, mix_files.MANIFEST_NAME
+    if taken := [n for n in names if (folder / n).exists()]:
         raise InputError(
             f"{folder / taken[0]} exists already. Remove it or use a new --output_dir."
         )
@@ -41,7 +45,7 @@ def main(given: Given) -> None:
         command.log.warning("The %s mixes are the same in all %d --epochs.", name, epochs)
     crop_seconds = config.batches.crop_seconds if name == "train" else 0
     folder.mkdir(parents=True, exist_ok=True)
-    mix_files.check_room(folder, split, crop_seconds, epochs)
+    mix_files.check_room(folder, split, crop_seconds, epochs, bits := int(config["wav_bits"]))
     arranged = strata.arrange(split.speech, config.batches) if name == "train" else None
     corpus.write_skipped(folder)
 
@@ -53,8 +57,10 @@ def main(given: Given) -> None:
         batches = Batches.for_training(split, config.mix, groups, size, config.batches)
     else:
         batches = Batches.for_evaluation(split, config.mix, config["evaluation_seed"])
-    count = mix_files.write_mixes(batches, epochs, folder)
+    batches.warn_of_cut_transcripts()
+    count = mix_files.write_mixes(batches, epochs, folder, bits)
     print(f"Wrote {count} pairs: {folder / mix_files.TABLE_NAME}")
+    print(f"For a speech recogniser: {folder / mix_files.MANIFEST_NAME}")
 
 
 if __name__ == "__main__":

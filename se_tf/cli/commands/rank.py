@@ -13,7 +13,7 @@ from se_tf.cli.arguments import Given
 from se_tf.cli.usage import Usage
 from se_tf.corpus import tables
 from se_tf.pipeline.mixing.settings import NOISE, degrades
-from se_tf.scoring import report, sets, utterances
+from se_tf.scoring import report, utterances
 from se_tf.util import atomic
 from se_tf.util.errors import InputError
 
@@ -33,7 +33,7 @@ USAGE = Usage(
 
 def main(given: Given) -> None:
     config = saved_flags.config_with_run(given)
-    chosen = config.metrics()
+    chosen = steps.metrics_of_signals(config)
     names = [metric.name for metric in chosen]
     config.trained_model()
     name = config["split"] if "split" in config.given else "dev"
@@ -62,7 +62,7 @@ def main(given: Given) -> None:
     from se_tf.pipeline.batches import Batches
 
     mixes = Batches.for_evaluation(split, config.mix, config["evaluation_seed"]).examples()
-    found = sets.from_mixes(mixes, enhancer.enhance, split.rate_hz)
+    found = utterances.from_mixes(mixes, enhancer.enhance, split.rate_hz)
     rows = utterances.score_all(found, len(split.speech), f"Scoring {name}", chosen)
     deltas = [f"delta_{metric}" for metric in names]
     snr_db, *gains = (np.array([row[c] for row in rows], float) for c in ("snr_db", *deltas))

@@ -11,7 +11,7 @@ import re
 
 import filelock
 
-from se_tf.cli import command, study_flags
+from se_tf.cli import command, steps, study_flags
 from se_tf.cli.arguments import Given
 from se_tf.cli.commands import train
 from se_tf.cli.config import Config
@@ -22,7 +22,8 @@ from se_tf.util.errors import InputError
 
 log = logging.getLogger("se_tf.study")
 
-_OF_ONE_RUN = ("checkpoint_dir", "summary_dir", "report_dir", "random_seed", "spread_examples")
+_OF_ONE_RUN = """checkpoint_dir summary_dir report_dir random_seed spread_examples recognizer
+    recognizer_language""".split()
 USAGE = Usage(
     __doc__,
     """study_dir study_samplers study_seeds study_models study_datasets study_batch_sizes
@@ -36,7 +37,7 @@ USAGE = Usage(
 def main(given: Given) -> int:
     # A data set's or a model's flagfile may complete the other flags.
     config = Config({k: v for k, v in given.items() if k.startswith("study_") or k == "metrics"})
-    metrics = [metric.name for metric in config.metrics()] if config["metrics"] else None
+    metrics = [m.name for m in steps.metrics_of_signals(config)] if config["metrics"] else None
     if not config["study_dir"]:
         raise InputError("--study_dir is missing. Name a folder for the runs and the report.")
     folder = runs.StudyFolder(config["study_dir"])

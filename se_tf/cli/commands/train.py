@@ -37,7 +37,7 @@ USAGE = Usage(
         *"stratify_by n_quantiles train_batch_size plugins".split(),
     ],
     [*TRAINING_GROUPS, "Evaluation", "Console"],
-    without=lambda flag: flag.group == "Evaluation" and flag.kind == "paths",
+    without=lambda flag: flag.name in ("clean_dir", "noisy_dir", "enhanced_dir", "remove_lag"),
 )
 
 
@@ -49,7 +49,7 @@ def main(given: Given) -> None:
         log.info("No --train_files, so this only scores the test set.")
         config.trained_model()
         corpus = steps.load_corpus(config, "test")
-        steps.prepare_report(config, corpus.input_paths())
+        steps.prepare_report(config, corpus.input_paths(), corpus.splits["test"].speech.entries)
         corpus.write_skipped(config["report_dir"])
         return steps.score_splits(config, corpus.splits.values())
     config.require("train_files")
@@ -90,7 +90,7 @@ def _train(config: Config, settings: TrainingSettings, worker: cluster.Worker) -
     start.check(training)
     if worker.is_chief:
         if "test" in corpus.splits:
-            steps.prepare_report(config, corpus.input_paths())
+            steps.prepare_report(config, corpus.input_paths(), corpus.splits["test"].speech.entries)
         run.summary_dir.mkdir(parents=True, exist_ok=True)
         corpus.write_skipped(run.checkpoint_dir)
         _save_flags(config, run.checkpoint_dir / checkpoints.FLAGS_NAME)

@@ -17,6 +17,8 @@ from se_tf.pipeline.sampling.settings import (
 )
 from se_tf.util.errors import InputError
 
+_LENGTH_BLUR = (0.95, 1.05)  # So that an utterance has other neighbours in each epoch.
+
 
 def epoch_rows(
     groups: strata.Strata, batch_size: int, draws: Draws, schedule: BatchSchedule = STEADY
@@ -56,6 +58,17 @@ def _turns(split: strata.Strata, count: int, shares: list[float] | None, first: 
     groups = np.repeat(np.arange(len(sizes)), most)
     due = (np.concatenate([np.arange(turns) for turns in most]) + 0.5) / weights[groups]
     return groups[np.lexsort(((groups - first) % len(sizes), due))[:count]]
+
+
+def bucketed(
+    rows: np.ndarray, groups: strata.Strata, lengths: np.ndarray, batch_size: int, draws: Draws
+) -> np.ndarray:
+    """The same rows, in batches of similar length. Each place in a batch keeps its cell."""
+    blurred = lengths[rows] * draws.uniform("bucket", _LENGTH_BLUR, len(rows))
+    cells, result = groups.cells[rows], np.empty_like(rows)
+    result[np.argsort(cells, kind="stable")] = rows[np.lexsort((blurred, cells))]
+    batches = result.reshape(-1, batch_size)
+    return batches[draws.shuffled("batch order", len(batches), len(batches))].ravel()
 
 
 def round_robin(rows: tf.Tensor, groups: strata.Strata, batch_size: int) -> tf.data.Dataset:

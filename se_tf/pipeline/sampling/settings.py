@@ -7,6 +7,7 @@ from se_tf.util.errors import InputError, named
 from se_tf.util.setting import Range, Setting
 
 DEFAULT_BATCH_SIZE = 8
+DEFAULT_EVALUATION_SEED = 2622
 DEFAULT_FEATURE = "f3_mean"
 DEFAULT_QUANTILES = 4
 MIN_CROP_SECONDS = 0.05
@@ -74,6 +75,7 @@ class BatchSettings:
     crop_seconds: float = 2.04  # 256 frames of the paper's front end. 0 keeps whole utterances.
     seed: int = SEED.default
     schedule: BatchSchedule = STEADY
+    bucket_by_length: bool = False
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "n_quantiles"):

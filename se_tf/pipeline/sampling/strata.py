@@ -102,7 +102,7 @@ def nest(columns: Sequence[tuple[str, np.ndarray]], n_quantiles: int, where: str
         strata = Strata(feature, nothing, groups.astype(np.int64), np.zeros(0), (*labels.tolist(),))
     inner = []
     for group in range(strata.n_groups) if rest else ():
-        label = repr(strata.categories[group]) if strata.categories else f"quantile {group}"
+        label = repr(strata.categories[group]) if strata.categories else f"Q{group + 1}"
         own = [(name, column[strata.groups == group]) for name, column in rest]
         inner.append(nest(own, n_quantiles, f"{where} in {feature} {label}"))
     return dataclasses.replace(strata, inner=tuple(inner))

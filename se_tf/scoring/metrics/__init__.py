@@ -1,12 +1,15 @@
 """The metrics. Each module here registers its own; each gives a number or says why it cannot."""
 
-from collections.abc import Sequence
-
-import numpy as np
+import functools
+import re
+from collections.abc import Iterable, Sequence
 
 from se_tf import audio
+from se_tf.scoring import signals
 from se_tf.scoring.metrics.base import METRICS, Metric, Score
+from se_tf.scoring.signals import Samples
 from se_tf.util import registry
+from se_tf.util.errors import InputError, worded
 
 registry.import_all(__name__)
 
@@ -14,26 +17,37 @@ DEFAULT = tuple(METRICS[name] for name in ("estoi", "pesq", "fwssnr", "si_sdr"))
 DEFAULT_WITHOUT_REFERENCE = tuple(METRICS[f"dnsmos_{part}"] for part in ("sig", "bak", "ovrl"))
 
 
+def names_in(text: str) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"[^\s,;]+", text.lower().replace("-", "_"))))
+
+
+def named(names: str | Iterable[str], where: str, has_reference: bool = True) -> list[Metric]:
+    """The metrics of a list, or of text with commas. Without any, the default ones."""
+    words = names_in(names if isinstance(names, str) else ",".join(names))
+    chosen = [METRICS.get(word, where) for word in words]
+    chosen = chosen or list(DEFAULT if has_reference else DEFAULT_WITHOUT_REFERENCE)
+    for metric in chosen:
+        if metric.needs_reference and not has_reference:
+            remedy = worded(command="files. Give --clean_dir", library="samples. Pass them")
+            raise InputError(f"{where}: {metric.name} needs clean {remedy}.")
+        metric.check_installed()
+    return chosen
+
+
 def score(
-    clean: np.ndarray | None,
-    estimate: np.ndarray,
+    clean: Samples | None,
+    estimate: Samples,
     chosen: Sequence[Metric] = DEFAULT,
     rate_hz: int = audio.DEFAULT_RATE_HZ,
 ) -> dict[str, Score]:
     """Scores signals of one length. PESQ can crash the process, so call this in a worker."""
-    names = [metric.name for metric in chosen]
     for role, signal in (("clean", clean), ("scored", estimate)):
-        if signal is not None and not np.isfinite(signal).all():
-            return dict.fromkeys(names, f"the {role} signal holds NaN or infinite samples")
-        if signal is not None and (not len(signal) or np.ptp(signal) == 0):
-            return dict.fromkeys(names, f"the {role} signal is silent")
+        if signal is not None and (fault := signals.fault(signal)):
+            return {metric.name: f"the {role} signal {fault}" for metric in chosen}
 
-    def score_one(metric: Metric) -> Score:
-        own_hz = metric.rate_hz or rate_hz
+    @functools.cache
+    def at(own_hz: int) -> tuple[Samples | None, Samples, int]:
+        reference = None if clean is None else signals.resampled(clean, rate_hz, own_hz)
+        return reference, signals.resampled(estimate, rate_hz, own_hz), own_hz
 
-        def prepared(signal: np.ndarray) -> np.ndarray:
-            return audio.resample(signal.astype(np.float64), rate_hz, own_hz)
-
-        return metric.score(None if clean is None else prepared(clean), prepared(estimate), own_hz)
-
-    return {metric.name: score_one(metric) for metric in chosen}
+    return {metric.name: metric.score(*at(metric.rate_hz or rate_hz)) for metric in chosen}

@@ -1,18 +1,22 @@
 """A metric, as one record."""
 
 import dataclasses
+import functools
 import math
+import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from se_tf.scoring.signals import Samples
 from se_tf.util.rates import MAX_RATE_HZ, MIN_RATE_HZ
 from se_tf.util.registry import Registry
 from se_tf.util.setting import Setting
 
-Function = Callable[[Any, np.ndarray, int], float]
+Function = Callable[[Any, Any, int], float]
 Score = float | str  # The value, or the reason that there is none.
+Result = TypeVar("Result")
 
 
 class NoScore(Exception):
@@ -22,7 +26,7 @@ class NoScore(Exception):
 @dataclasses.dataclass(frozen=True)
 class Metric:
     name: str
-    function: Function  # Of float64 clean and scored signals of one length, and their rate.
+    function: Function  # Of clean and scored `Samples` of one length, and their rate.
     title: str
     _: dataclasses.KW_ONLY
     unit: str = ""
@@ -31,10 +35,11 @@ class Metric:
     rate_hz: int | None = None  # None takes the audio at the rate that it has.
     higher_is_better: bool = True
     needs_reference: bool = True  # Otherwise the clean signal may be None.
+    weight_column: str = ""  # What a row counts for in a mean. Without one, all count alike.
     note: Callable[[float], str] = lambda seconds: ""  # For an utterance of this length.
     check_installed: Callable[[], None] = lambda: None
 
-    def score(self, clean: np.ndarray | None, scored: np.ndarray, rate_hz: int) -> Score:
+    def score(self, clean: Samples | None, scored: Samples, rate_hz: int) -> Score:
         try:
             value = float(self.function(clean, scored, rate_hz))
         except NoScore as reason:
@@ -47,8 +52,22 @@ class Metric:
 METRICS: Registry[Metric] = Registry("metric")
 
 
-def add(metric: Metric) -> None:
-    METRICS.add(metric.name, metric, metric.function)
+def add(metric: Metric, code: object = None) -> None:
+    METRICS.add(metric.name, metric, metric.function if code is None else code)
+
+
+def shared(function: Callable[[Any, Any, int], Result]) -> Callable[[Any, Any, int], Result]:
+    """For work that several metrics need: it is done once while the scored signal is the same."""
+    last: list[Any] = [lambda: None, None]
+
+    @functools.wraps(function)
+    def remembering(clean: Samples | None, scored: Samples, rate_hz: int) -> Result:
+        seen, result = last
+        if seen() is not scored:
+            last[:] = weakref.ref(scored), (result := function(clean, scored, rate_hz))
+        return result
+
+    return remembering
 
 
 def register_metric(
@@ -70,10 +89,15 @@ def register_metric(
     Setting(0, "", 0, 12, whole=True).check("decimals", decimals)
     if rate_hz is not None:
         Setting(rate_hz, "", MIN_RATE_HZ, MAX_RATE_HZ, whole=True).check("rate_hz", rate_hz)
+
+    def on_arrays(clean: Samples | None, estimate: Samples, rate_hz: int) -> float:
+        copy = None if clean is None else clean[:].astype(np.float64)
+        return score(copy, estimate[:].astype(np.float64), rate_hz)
+
     add(
         Metric(
             name,
-            score,
+            on_arrays,
             title or name,
             unit=unit,
             decimals=int(decimals),
@@ -81,5 +105,6 @@ def register_metric(
             rate_hz=rate_hz,
             higher_is_better=higher_is_better,
             needs_reference=needs_reference,
-        )
+        ),
+        score,
     )

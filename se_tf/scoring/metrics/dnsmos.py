@@ -1,14 +1,18 @@
 """Microsoft's DNSMOS P.835, which needs no clean reference: speech, background and overall."""
 
-import functools
 import importlib.util
+import statistics
+from collections.abc import Iterable
 
 import numpy as np
 
-from se_tf.scoring.metrics.base import Function, Metric, add
+from se_tf.scoring import signals
+from se_tf.scoring.metrics.base import Function, Metric, add, shared
+from se_tf.scoring.signals import Samples
 from se_tf.util.errors import InputError
 
 _RATE_HZ = 16000
+_WINDOW_SAMPLES, _FIRST_SKIP_SAMPLES = 144160, 17 * _RATE_HZ
 
 
 def _check_installed() -> None:
@@ -19,16 +23,29 @@ def _check_installed() -> None:
         )
 
 
-@functools.lru_cache(1)  # One pass of the network gives all three scores.
-def _scores(content: bytes) -> dict[str, float]:
+def window_starts(length: int) -> list[int]:
+    """Those of Microsoft's script, and one that ends with the file if that script skips any.
+
+    From 17 s on, rounding leaves some of its windows one sample short, and it drops those.
+    """
+    starts = [n * _RATE_HZ for n in range(max(length // _RATE_HZ - 9, 1))]
+    return starts + [length - _WINDOW_SAMPLES] * (length >= _FIRST_SKIP_SAMPLES)
+
+
+@shared  # One pass of the network gives all three scores.
+def _scores(_: Samples | None, scored: Samples, rate_hz: int) -> list[dict[str, float]]:
     from speechmos import dnsmos
 
-    samples = np.frombuffer(content, np.float32)
-    return dnsmos.run(samples / max(np.abs(samples).max(), 1), _RATE_HZ)
+    peak = max(1, *(np.abs(block).max() for block in signals.blocks(scored)))
+    if len(scored) < _WINDOW_SAMPLES:  # The script repeats it.
+        windows: Iterable[np.ndarray] = [scored[:]]
+    else:
+        windows = (scored[at : at + _WINDOW_SAMPLES] for at in window_starts(len(scored)))
+    return [dnsmos.run(np.float32(window / peak), rate_hz) for window in windows]
 
 
 def _part(name: str) -> Function:
-    return lambda _, scored, __: _scores(scored.astype(np.float32).tobytes())[f"{name}_mos"]
+    return lambda *given: statistics.fmean(own[f"{name}_mos"] for own in _scores(*given))
 
 
 for _name in ("sig", "bak", "ovrl"):

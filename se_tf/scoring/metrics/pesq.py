@@ -1,10 +1,13 @@
 """Wide-band PESQ, from the pesq package."""
 
+import itertools
 import math
 
 import numpy as np
 
-from se_tf.scoring.metrics.base import Metric, NoScore, add
+from se_tf.scoring import signals
+from se_tf.scoring.metrics.base import Metric, NoScore, add, shared
+from se_tf.scoring.signals import Samples
 
 # The package has room for 50 bursts of speech, and corrupts memory beyond that.
 _PIECE_SECONDS = 15
@@ -18,13 +21,15 @@ def _note(seconds: float) -> str:
     return f"PESQ is the mean of {_pieces(seconds)} pieces" if _pieces(seconds) > 1 else ""
 
 
-def pesq(clean: np.ndarray, estimate: np.ndarray, rate_hz: int) -> float:
+@shared
+def pesq(clean: Samples, estimate: Samples, rate_hz: int) -> float:
     """Of a long file, the mean over the equal pieces that hold speech."""
     import pesq as library
 
     scores, count = [], _pieces(len(clean) / rate_hz)
-    pieces = zip(np.array_split(clean, count), np.array_split(estimate, count), strict=True)
-    for reference, degraded in pieces:
+    size, longer = divmod(len(clean), count)
+    for start, stop in itertools.pairwise(n * size + min(n, longer) for n in range(count + 1)):
+        reference, degraded = (signals.part(x, start, stop) for x in (clean, estimate))
         try:
             if reference.any():
                 scores.append(library.pesq(rate_hz, reference, degraded, "wb"))

@@ -1,4 +1,4 @@
-"""Fills the templates in `pages/`. Every value is escaped, so a user's text stays text."""
+"""Fills the templates in `templates/`. Every value is escaped, so a user's text stays text."""
 
 import base64
 from pathlib import Path
@@ -15,7 +15,7 @@ def data_url(kind: str, content: bytes) -> str:
 
 def write(path: Path, template: str, **values: Any) -> None:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "pages"),
+        loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -1,14 +1,41 @@
 "use strict";
 const get = (id) => document.getElementById(id);
 const content = JSON.parse(get("content").textContent);
-const storageKey = `se_tf-listening-${content.test}`;
+const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+// Each sitting is stored under a key of its own that starts so, and is never removed.
+const prefix = `se_tf-listening-${content.test}`;
+const unstored = new Map(); // A browser may forbid storage; the test then works until it is closed.
+let key = null;
 let state = null;
 let playing = null;
 
-// A browser may forbid storage; the test then works until the page is closed.
-try { state = JSON.parse(localStorage.getItem(storageKey)); } catch {}
-function store() {
-  try { localStorage.setItem(storageKey, JSON.stringify(state)); } catch {}
+function sittings() {
+  let stored = [];
+  try {
+    stored = Object.entries(localStorage).filter(([name]) => name.startsWith(prefix));
+  } catch {}
+  const parsed = [...stored, ...unstored].map(([name, text]) => [name, JSON.parse(text)]);
+  return new Map(parsed.filter(([, sitting]) => sitting).sort());
+}
+
+function store(name, sitting) {
+  try {
+    localStorage.setItem(name, JSON.stringify(sitting));
+    unstored.delete(name);
+  } catch {
+    unstored.set(name, JSON.stringify(sitting));
+    [get("fragile").hidden, get("resumes").hidden] = [false, true];
+    onbeforeunload = (event) => state && event.preventDefault();
+  }
+}
+
+// Another tab may have gone on with this sitting, so a change is made to what is stored.
+function change(edit) {
+  const { position } = state;
+  state = sittings().get(key) ?? state;
+  if (state.position !== position) return show();
+  edit();
+  store(key, state);
 }
 
 function shuffled(items) {
@@ -45,27 +72,41 @@ function updateNext() {
 }
 
 function versionRow(name, url, letter) {
-  const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
   const rating = state.ratings[name];
   const button = make("button", { textContent: `Play ${letter}` });
   const slider = make("input", { type: "range", value: rating ?? 0, disabled: rating === undefined });
   const output = make("output", { textContent: rating ?? "–" });
   slider.setAttribute("aria-label", `Rating of ${letter}`);
   button.onclick = () => play(button, url, () => (slider.disabled = false));
-  // A click on a slider that is already where it should be sends no input event.
-  slider.oninput = slider.onclick = () => {
-    output.textContent = state.ratings[name] = slider.valueAsNumber;
-    store();
-    updateNext();
+  const rate = () => {
+    change(() => (output.textContent = state.ratings[name] = slider.valueAsNumber));
+    if (slider.isConnected) updateNext();
   };
+  // A slider that is already where it should be sends no input event.
+  slider.oninput = slider.onclick = rate;
+  slider.onkeyup = (event) => /^(Home|End|Page|Arrow)/.test(event.key) && rate();
   const row = make("div", { className: "version" });
   row.append(button, slider, output);
   return row;
 }
 
+function resumeButton([name, { listener, position, order }]) {
+  const where = position < order.length ? `trial ${position + 1} of ${order.length}` : "finished";
+  const button = make("button", { type: "button", textContent: `Go on as ${listener} (${where})` });
+  button.onclick = () => enter(name);
+  return button;
+}
+
+function enter(name) {
+  [key, state] = [name, sittings().get(name) ?? null];
+  show();
+}
+
 function show() {
   stop();
-  store();
+  get("sittings").replaceChildren(...[...sittings()].map(resumeButton));
+  get("who").hidden = state === null;
+  get("name").textContent = state?.listener;
   const place = state?.order[state.position];
   get("welcome").hidden = state !== null;
   get("trial").hidden = !place;
@@ -87,19 +128,15 @@ get("welcome").onsubmit = (event) => {
     trial,
     names: shuffled(Object.keys(versions)),
   }));
-  state = {
-    listener: get("listener").value.trim(),
-    sitting: crypto.getRandomValues(new Uint32Array(2)).join(""),
-    order: shuffled(order),
-    position: 0,
-    ratings: {},
-  };
-  show();
+  const sitting = crypto.getRandomValues(new Uint32Array(2)).join("");
+  const [name, listener] = [`${prefix}-${sitting}`, get("listener").value.trim()];
+  store(name, { listener, sitting, order: shuffled(order), position: 0, ratings: {} });
+  get("listener").value = "";
+  enter(name);
 };
 
 function move(step) {
-  state.position += step;
-  get("again").disabled = true; // Until these ratings are saved.
+  change(() => (state.position += step));
   show();
 }
 get("next").onclick = () => move(1);
@@ -107,20 +144,17 @@ get("back").onclick = get("review").onclick = () => move(-1);
 get("stop").onclick = stop;
 
 get("save").onclick = () => {
-  const { position, ...sheet } = state;
+  const { position, ...sheet } = sittings().get(key) ?? state;
   const { format_version, test } = content;
   const text = JSON.stringify({ format_version, test, saved: new Date().toISOString(), ...sheet });
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
   link.download = `ratings-${state.sitting}.json`;
   link.click();
-  get("again").disabled = false;
 };
 
-get("again").onclick = () => {
-  state = null;
-  get("listener").value = "";
-  show();
-};
+get("again").onclick = () => enter(null);
+onstorage = (event) => (event.key === key || key === null) && enter(key);
 
+store(`${prefix}-trial`, null); // Finds out now whether anything can be stored.
 show();

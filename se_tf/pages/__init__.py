@@ -1,0 +1,1 @@
+"""What pages and printed reports are made of: templates, tables, players and spectrograms."""

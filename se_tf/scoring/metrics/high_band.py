@@ -1,0 +1,39 @@
+"""Signal over error between 8 and 20 kHz, where the other metrics hear little or nothing."""
+
+import math
+
+import numpy as np
+
+from se_tf.scoring import signals
+from se_tf.scoring.metrics.base import Metric, NoScore, add
+from se_tf.scoring.signals import Samples
+from se_tf.util.rates import FULL_BAND_RATE_HZ
+
+BAND_HZ = (8000, 20000)
+MIN_SHARE = 1e-6  # Of the clean signal's energy. Less is what resampling and rounding leave.
+
+
+def energy(samples: np.ndarray, rate_hz: int) -> float:
+    """In the band. The ends are faded, as a cut through a loud low sound would leak into it."""
+    edges = np.minimum(np.arange(len(samples)), np.arange(len(samples))[::-1])
+    faded = samples * np.sin(np.pi / 2 * np.minimum(edges / (0.005 * rate_hz), 1)) ** 2
+    size = 1 << len(samples).bit_length()
+    first, end = (round(hz / rate_hz * size) for hz in BAND_HZ)
+    return float(2 * np.square(np.abs(np.fft.rfft(faded, size)[first:end])).sum() / size)
+
+
+def high_band_db(clean: Samples, estimate: Samples, rate_hz: int) -> float:
+    whole, wanted, error = np.sum(
+        [
+            [x @ x, energy(x, rate_hz), energy(y - x, rate_hz)]
+            for x, y in signals.pairs(clean, estimate)
+        ],
+        axis=0,
+    )
+    if wanted < MIN_SHARE * whole:
+        raise NoScore("the clean signal has nothing above 8 kHz, or was mixed at 16 kHz or less")
+    return 10 * math.log10(wanted / (error + 1e-15 * wanted))
+
+
+HIGH_BAND = Metric("high_band", high_band_db, "High band", unit="dB", rate_hz=FULL_BAND_RATE_HZ)
+add(HIGH_BAND)

@@ -1,0 +1,183 @@
+"""The utterances of a set that exists as files: clean, noisy and enhanced ones of equal names."""
+
+import dataclasses
+import itertools
+import logging
+import math
+import statistics
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from se_tf import audio
+from se_tf.corpus import listing, pairing
+from se_tf.corpus.listing import Entry
+from se_tf.inference import files
+from se_tf.scoring import lag, signals
+from se_tf.scoring.metrics import high_band
+from se_tf.scoring.utterances import Signal, Utterance
+from se_tf.util import rates
+from se_tf.util.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_LOST_DB = 20  # A band that is this far under the clean file's is taken to be gone.
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadyMade:
+    """The files of the first side that is given, each with the other sides' of the same name."""
+
+    sides: dict[str, list[Entry | None]]
+
+    @classmethod
+    def find(cls, sources: Mapping[str, str], limit: int) -> "ReadyMade":
+        (first, source), *others = sources.items()
+        references = listing.list_audio(source)
+        sides: dict[str, list[Entry | None]] = {first: [*references]}
+        for side, folder in others:
+            found = listing.list_audio(folder)
+            sides[side] = matches = pairing.counterparts(references, found)
+            if not any(matches):
+                raise InputError(
+                    f"--{side}_dir={folder}: no file has the name of a file in {source}, such "
+                    f"as {references[0].path.name}. Use the same names in both."
+                )
+            if extra := len(found) - len({match.path for match in matches if match}):
+                log.warning(
+                    "%s: %d file(s) have no %s file and are not scored.", folder, extra, first
+                )
+        return cls({side: own[: limit or None] for side, own in sides.items()})
+
+    def __len__(self) -> int:
+        return len(next(iter(self.sides.values())))
+
+    def entries(self) -> list[Entry]:
+        return [entry for entry in itertools.chain(*self.sides.values()) if entry]
+
+    def utterances(
+        self, streams: files.Streams | None, rate_hz: int, remove_lag: bool = False
+    ) -> Iterator[Utterance]:
+        """With `streams`, the enhanced side is made from the noisy one."""
+        lags_ms: dict[str, list[float]] = {side: [] for side in self.sides}
+        narrow = 0
+        for row in zip(*self.sides.values(), strict=True):
+            entries, there = dict(zip(self.sides, row, strict=True)), list(filter(None, row))
+            labels: dict[str, Any] = {"wav_filename": str(there[0].path)}
+            for name in "speaker", "transcript":
+                labels[name] = next(filter(None, (e.columns.get(name) for e in there)), None)
+            found = {side: _read(entry, side, rate_hz) for side, entry in entries.items()}
+            lags = _lags(found, rate_hz)
+            if streams:
+                found["enhanced"] = _enhanced(found["noisy"], streams, rate_hz)
+                lags |= {"enhanced": lags["noisy"]} if "noisy" in lags else {}
+            notes = []
+            for side in (side for side in entries if lags.get(side)):
+                lags_ms[side].append(ms := 1000 * lags[side] / rate_hz)
+                notes.append(
+                    f"the {side} file {_in_words(ms)}" + ", which was removed" * remove_lag
+                )
+            if _lacks_high_band(entries, found):
+                narrow += 1
+                notes.append("the enhanced file lacks the clean file's band above 8 kHz")
+            if "clean" in found:
+                notes.append(match_lengths(found, rate_hz, lags, remove_lag))
+                labels["snr_db"] = _snr_db(found["clean"], found.get("noisy"))
+            labels["note"] = "; ".join(filter(None, notes)) or None
+            clean, noisy, enhanced = map(found.get, ("clean", "noisy", "enhanced"))
+            yield Utterance(labels, clean, noisy, enhanced, rate_hz)
+        self._warn(lags_ms, narrow, remove_lag)
+
+    def _warn(self, lags_ms: Mapping[str, list[float]], narrow: int, is_removed: bool) -> None:
+        for side in (side for side in lags_ms if lags_ms[side]):
+            log.log(
+                logging.INFO if is_removed else logging.WARNING,
+                "In %d of %d files, the %s audio %s against the clean (the median). %s",
+                *(len(lags_ms[side]), len(self), side),
+                _in_words(statistics.median_low(lags_ms[side])),
+                "That was removed." if is_removed else "That ruins most scores. Add --remove_lag.",
+            )
+        if narrow:
+            log.warning(
+                "%d of %d enhanced files lack the band above 8 kHz, which PESQ and STOI do not "
+                "hear. The metric high_band does.",
+                *(narrow, len(self)),
+            )
+
+
+def _in_words(lag_ms: float) -> str:
+    return f"{'lags' if lag_ms > 0 else 'leads'} by {abs(lag_ms):.4g} ms"
+
+
+def _read(entry: Entry | None, side: str, rate_hz: int) -> Signal:
+    if entry is None:
+        return f"there is no {side} file of this name"
+    try:
+        return signals.kept(audio.read_mono(entry.path, rate_hz))
+    except audio.AudioError as error:
+        return str(error)
+
+
+def _enhanced(noisy: Signal, streams: files.Streams, rate_hz: int) -> Signal:
+    if isinstance(noisy, str):
+        return noisy
+    blocks = files.streamed(streams(rate_hz), signals.blocks(noisy))
+    is_long = isinstance(noisy, signals.OnDisk)
+    return signals.OnDisk(blocks) if is_long else np.concatenate(list(blocks))
+
+
+def _lags(found: Mapping[str, Signal], rate_hz: int) -> dict[str, int]:
+    if isinstance(clean := found.get("clean", ""), str):
+        return {}
+    return {
+        side: lag.in_samples(clean, signal, rate_hz)
+        for side, signal in found.items()
+        if side != "clean" and not isinstance(signal, str)
+    }
+
+
+def _high_share(path: Path) -> float:
+    """Of the energy in the file's first seconds, whatever rate it is scored at."""
+    with audio.opened(path) as sound:
+        if sound.format.rate_hz <= 2 * high_band.BAND_HZ[0]:
+            return 0.0
+        x = next(sound.blocks)[: 10 * sound.format.rate_hz, 0].astype(np.float64)
+        return high_band.energy(x, sound.format.rate_hz) / (float(x @ x) + 1e-30)
+
+
+def _lacks_high_band(entries: Mapping[str, Entry | None], found: Mapping[str, Signal]) -> bool:
+    clean, enhanced = entries.get("clean"), entries.get("enhanced")
+    if not (clean and enhanced) or any(isinstance(found[s], str) for s in ("clean", "enhanced")):
+        return False
+    floor = _high_share(clean.path) * 10 ** (-_LOST_DB / 10)
+    return floor > 0.1 * high_band.MIN_SHARE and _high_share(enhanced.path) < floor
+
+
+def match_lengths(
+    found: dict[str, Signal], rate_hz: int, lags: Mapping[str, int], remove_lag: bool = False
+) -> str:
+    """Cuts off small differences at the end, and says so. A large one leaves no score."""
+    if isinstance(clean := found["clean"], str):
+        return ""
+    tolerance = rates.scaled(1024, rate_hz)  # Many systems drop the last frame, or pad to one.
+    for side, signal in found.items():
+        most = tolerance + abs(lags.get(side, 0))
+        if not isinstance(signal, str) and abs(len(signal) - len(clean)) > most:
+            found[side] = f"the {side} file has {len(signal)} samples and the clean {len(clean)}"
+    usable = {side: signal for side, signal in found.items() if not isinstance(signal, str)}
+    shifts = {side: lags.get(side, 0) * remove_lag for side in usable}
+    starts = {side: shift - min(shifts.values()) for side, shift in shifts.items()}
+    lengths = sorted(max(len(signal) - starts[side], 0) for side, signal in usable.items())
+    found.update({side: signals.cut(x, starts[side], lengths[0]) for side, x in usable.items()})
+    return f"cut by {lengths[-1] - lengths[0]} samples to one length" if np.ptp(lengths) else ""
+
+
+def _snr_db(clean: Signal, noisy: Signal | None) -> float | None:
+    if noisy is None or isinstance(clean, str) or isinstance(noisy, str):
+        return None
+    speech = noise = 0.0
+    for x, y in signals.pairs(clean, noisy):
+        speech, noise = speech + x @ x, noise + np.square(y - x).sum()
+    return 10 * math.log10(speech / noise) if speech and noise else None
