@@ -114,6 +114,58 @@ def test_every_track_is_enhanced_and_a_phones_rotation_stays(enhance, capsys):
     assert old[0]["rotation"] == new[0]["rotation"] != 0
 
 
+@pytest.mark.parametrize(
+    ("suffix", "options", "fact"),
+    [
+        (
+            "mp4",
+            "-c:v libx264 x.mp4 && ffmpeg -i x.mp4 -c copy -aspect 16:9",
+            "sample_aspect_ratio",
+        ),
+        ("mov", "-c:v prores_ks -profile:v 4 -pix_fmt yuva444p10le", "codec_tag_string"),
+        ("mov", "-c:v prores_ks -profile:v 0 -timecode 01:00:00:00", "timecode"),
+        ("mov", "-metadata:s:v handler_name=Camera", "handler_name"),
+    ],
+)
+def test_what_only_the_container_says_of_a_picture_stays(enhance, suffix, options, fact):
+    shell(f"ffmpeg {PICTURE} -i s.wav {options} a.{suffix}")
+    assert "could not keep" not in enhance(f"a.{suffix}", f"b.{suffix}").check().err
+    old, new = (probe(f"{name}.{suffix}")["streams"][0] for name in "ab")
+    assert (old | old["tags"])[fact] == (new | new["tags"])[fact]
+
+
+def test_a_video_that_was_trimmed_within_a_frame_stays_in_sync(enhance):
+    shell(f"ffmpeg {PICTURE} -i s.wav -g 30 x.mp4 && ffmpeg -ss 1.25 -i x.mp4 -c copy a.mp4")
+    enhance("a.mp4", "b.mp4").check()
+    times = "-advanced_editlist 0 -select_streams v -show_entries packet=pts_time -of csv"
+    assert shell(f"ffprobe {times} a.mp4") == shell(f"ffprobe {times} b.mp4")
+    assert lag(decoded("b.mp4"), decoded("a.mp4")) == 0
+
+
+def test_a_cameras_transport_stream_starts_at_once(enhance):
+    shell(f"ffmpeg {PICTURE} -i s.wav -c:v libx264 -c:a ac3 -f mpegts a.mts")
+    enhance("a.mts", "b.mkv").check()
+    assert float(probe("b.mkv")["format"]["start_time"]) < 0.01
+    shell("ffmpeg -i a.mts -c copy a.mkv")
+    assert after_the_picture_s("b.mkv") == pytest.approx(after_the_picture_s("a.mkv"), abs=0.0011)
+
+
+def test_opus_of_the_highest_bit_rate_is_read_and_a_missed_rate_is_named(enhance):
+    shell("ffmpeg -f lavfi -i anoisesrc=d=3:a=0.1 -ac 2 -b:a 510k -vbr off a.opus")
+    enhance("a.opus", "b.opus", "--bit_rate_kbps=600").check()
+    assert len(decoded("b.opus", channels=2)) == 3 * RATE
+    assert "could not keep to 2000 kb/s" in enhance("a.opus", "b.mp3", "--bit_rate_kbps=2000").err
+
+
+@pytest.mark.parametrize("options", ["-rf64 always -f wav", "-f w64"])
+def test_the_large_kinds_of_wav_are_read_whole_after_a_crash(enhance, tmp_path, options):
+    shell(f"ffmpeg -i s.wav -t 1 {options} a.wav")
+    with open("a.wav", "ab") as file:
+        file.write((tmp_path / "s.wav").read_bytes()[44 + 2 * RATE :])
+    enhance("a.wav", "b.flac").check()
+    np.testing.assert_array_equal(soundfile.read("b.flac")[0], soundfile.read("s.wav")[0])
+
+
 def test_sound_after_a_gap_stays_in_sync(enhance):
     shell(f"ffmpeg {PICTURE} -i s.wav -af \"asetpts='PTS+gte(T,1)*0.3/TB'\" -c:a flac a.mkv")
     enhance("a.mkv", "b.mkv").check()

@@ -92,9 +92,12 @@ def test_the_page_gives_pythons_result_and_switches_in_place(served, tmp_path):
 def test_the_page_names_a_bad_file_and_goes_on(served, tmp_path):
     (tmp_path / "notes.wav").write_text("Not sound.")
     long = helpers.write(tmp_path / "long.flac", np.zeros(31 * 60 * 8000), 8000, "PCM_16")
+    crashed = helpers.write(tmp_path / "crashed.wav", helpers.hiss(0, 9000), subtype="PCM_16")
+    crashed.write_bytes(crashed.read_bytes() + bytes(range(256)) * 9)
     with browser.chromium(tmp_path) as page:
         status_after(page, lambda: page.get(served[0]))
         assert choose(page, tmp_path / "notes.wav").startswith("notes.wav: this browser finds no")
+        assert "too short a length" in choose(page, crashed)
         assert choose(page, long).startswith("long.flac: it is longer than 30 minutes")
         assert choose(page, helpers.DATA / "pair.wav").startswith("Cleaned")
         duration = wait(page, lambda: page.execute_script("return player.duration"))

@@ -31,9 +31,28 @@ function statedSeconds(chosen) {
   });
 }
 
+// A recorder that crashes leaves too small a size in the header, and browsers stop there.
+async function outgrewItsHeader(chosen) {
+  const head = await chosen.slice(0, 1 << 16).arrayBuffer();
+  const name = (at) => String.fromCharCode(...new Uint8Array(head.slice(at, at + 4)));
+  let at = 12;
+  while (name(0) === "RIFF" && at + 8 <= head.byteLength) {
+    const size = new DataView(head).getUint32(at + 4, true);
+    const end = at + 8 + size + (size % 2);
+    if (name(at) === "data") {
+      return chosen.size > end + 512 && !/^[\w ]{3}/.test(await chosen.slice(end, end + 3).text());
+    }
+    at = end;
+  }
+  return false;
+}
+
 async function decode(chosen, rateHz) {
   if ((await statedSeconds(chosen)) > 60 * MAX_MINUTES) {
     throw new Error(`it is longer than ${MAX_MINUTES} minutes. Use se-tf enhance for it.`);
+  }
+  if (await outgrewItsHeader(chosen)) {
+    throw new Error("its header states too short a length. se-tf enhance can read all of it.");
   }
   const context = new OfflineAudioContext(1, 1, rateHz);
   const sound = await context.decodeAudioData(await chosen.arrayBuffer()).catch(() => {

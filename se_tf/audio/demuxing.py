@@ -40,7 +40,7 @@ def _decoding(path: Path) -> Iterator[None]:
         yield
     except av.FFmpegError as error:
         raise AudioError(
-            path, f"not audio, or damaged ({error.strerror}). Remove it, or export it again."
+            path, f"not audio, or damaged ({error.strerror}). Copy or export it again."
         ) from None
 
 
@@ -108,6 +108,14 @@ def start_of(path: Path, index: int) -> float:
     """The time in seconds of a track's first sample, after the codec's delay."""
     with open_container(path) as container:
         return next(container.decode(container.streams[index])).time or 0.0  # type: ignore
+
+
+def cut_into_frame(path: Path, index: int) -> int:
+    """The ticks by which FFmpeg shows an MP4's picture early, if it was trimmed within a frame."""
+    with open_container(path) as edited, open_container(path, advanced_editlist="0") as plain:
+        moved, exact = (next(own.demux(own.streams[index])) for own in (edited, plain))
+        ticks = (exact.pts or 0) - (moved.pts or 0)
+        return ticks if moved.pos == exact.pos and 0 < ticks < (exact.duration or 0) else 0
 
 
 def _blocks(path: Path, index: int, most: int, options: dict[str, str]) -> Iterator[np.ndarray]:

@@ -92,7 +92,7 @@ def write(
         if blocks is None:
             return
         packets = [_encoded(track, own) for track, own in zip(tracks, blocks, strict=True)]
-        packets += [_copied(old, copies)] if old and copies else []
+        packets += [_copied(old, copies, source)] if old and copies else []
         for packet in heapq.merge(*packets, key=_time_of):
             # ADTS cannot say that the encoder's first frame is only its delay.
             if muxer.name != "adts" or _time_of(packet) >= 0:
@@ -131,26 +131,38 @@ def _add_streams(
         if stream.index in audio:
             number, codec = len(tracks), stream.codec_context.codec.canonical_name
             tracks.append(_add_track(new, muxer, formats[number], codec, source, number, bit_rate))
-            tracks[-1].start_s = demuxing.start_of(source.path, stream.index) if is_timed else 0.0
+            tracks[-1].start_s = (
+                demuxing.start_of(source.path, stream.index) - _origin_s(old) if is_timed else 0.0
+            )
             added = tracks[-1].stream
         elif _is_copied(stream, new, muxer):
             added = copies[stream.index] = new.add_stream_from_template(stream, opaque=True)
-            if (
-                stream.type == "video"
-                and stream.codec_tag in ("hvc1", "dvh1")
-                and muxer is not _MKV
-            ):
-                added.codec_tag = stream.codec_tag  # Apple's players refuse the default.
+            if isinstance(stream, av.VideoStream) and not tags.is_cover(stream):
+                _describe_alike(stream, added, muxer, source)
         else:
             continue
         added.disposition = stream.disposition
         if muxer.has_tracks and "ogg" not in old.format.name:  # Ogg's are those of the file.
             added.metadata.update(tags.lasting(stream.metadata))
+        if muxer.name in ("mp4", "mov") and (name := stream.metadata.get("handler_name")):
+            added.metadata["handler_name"] = name  # Editors show it as the track's name.
     if muxer.name == "matroska":
         for number, cover in enumerate(source.covers):
             name = f"cover{number or ''}.{cover.mime_type.partition('/')[2]}"
             new.add_attachment(name, cover.mime_type, cover.content)
     return tracks, copies
+
+
+def _describe_alike(old: av.VideoStream, new: Any, muxer: Muxer, source: tags.Source) -> None:
+    """PyAV's copy of a stream lacks what only the container says of it."""
+    tag = old.codec_tag
+    is_apples = muxer.name == "mp4" and tag in ("hvc1", "dvh1")  # Its players refuse the default.
+    if is_apples or old.name == "prores" or (source.is_mp4 and muxer.name == "mov"):
+        new.codec_tag = tag
+    if old.sample_aspect_ratio:
+        new.codec_context.sample_aspect_ratio = old.sample_aspect_ratio
+    if old.average_rate and not old.codec_context.framerate:  # A timecode track needs it.
+        new.codec_context.framerate = old.average_rate
 
 
 def _is_copied(stream: Stream, new: OutputContainer, muxer: Muxer) -> bool:
@@ -218,9 +230,25 @@ def _encoded(track: _Track, blocks: Iterable[np.ndarray]) -> Iterator[av.Packet]
     yield from track.stream.encode(None)
 
 
-def _copied(old: InputContainer, copies: dict[int, Stream]) -> Iterator[av.Packet]:
-    for packet in old.demux([old.streams[index] for index in copies]):
+def _origin_s(old: InputContainer) -> float:
+    """A camera's transport stream begins at any time on its clock."""
+    return (old.start_time or 0) / av.time_base if old.format.name == "mpegts" else 0.0
+
+
+def _copied(
+    old: InputContainer, copies: dict[int, Stream], source: tags.Source
+) -> Iterator[av.Packet]:
+    streams = [old.streams[index] for index in copies]
+    shifts = {s.index: -round(_origin_s(old) / float(s.time_base or 1)) for s in streams}
+    for stream in (s for s in streams if s.type == "video" and not tags.is_cover(s)):
+        if source.is_mp4 and source.path:
+            shifts[stream.index] = demuxing.cut_into_frame(source.path, stream.index)
+    for packet in old.demux(streams):
         if packet.size:
+            shift = shifts[packet.stream.index]
+            packet.pts, packet.dts = (
+                t if t is None else t + shift for t in (packet.pts, packet.dts)
+            )
             packet.stream = copies[packet.stream.index]
             yield packet
 

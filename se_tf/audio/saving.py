@@ -91,7 +91,7 @@ def save(
             tags.carry(known, draft)
             if not _turn_down_what_clips(draft, tracks):
                 break
-        _report(path, draft, tracks, known)
+        _report(path, draft, tracks, known, bit_rate)
 
 
 def _muxer_for(path: Path, first: FileFormat, source: Path | None) -> muxing.Muxer | None:
@@ -148,7 +148,9 @@ def _turn_down_what_clips(draft: Path, tracks: list[_Waiting]) -> bool:
     return clips
 
 
-def _report(path: Path, draft: Path, tracks: list[_Waiting], source: tags.Source) -> None:
+def _report(
+    path: Path, draft: Path, tracks: list[_Waiting], source: tags.Source, bit_rate: int | None
+) -> None:
     for track in (track for track in tracks if track.excess > 1):
         excess_db = 20 * math.log10(track.excess)
         log.warning("%s: turned down %.2f dB so as not to clip.", path, excess_db)
@@ -156,6 +158,9 @@ def _report(path: Path, draft: Path, tracks: list[_Waiting], source: tags.Source
     for track in tracks:
         if track.written_hz != track.format.rate_hz:
             lost.append(f"the sample rate, which is now {track.written_hz} Hz")
+    # A variable rate falls far below the asked one in pauses, so only a wide miss is a refusal.
+    if bit_rate and not 0.4 < (found := tags.read(draft).bit_rate(0)) / bit_rate < 1.5:
+        lost.append(f"to {bit_rate // 1000} kb/s, as this format gave {found // 1000}")
     if lost:
         log.warning("%s: could not keep %s.", path, ", ".join(lost))
 

@@ -20,6 +20,7 @@ _PLACEHOLDERS = (0x7F000000, 2**31, 2**32)
 _SHORT_CHUNK = re.compile(r"(?:data|SSND|Data Size|riff)\s*: (\d+) \(should be (\d+)\)")
 _TAG_BYTES = 512  # Room for the small tags and the padding that may follow the samples.
 _TAGS = (b"APETAGEX", b"LYRICS", b"ID3", b"TAG", b"id3 ", b"LIST", b"bext", b"iXML")
+_OPUS_BITS = 245_000  # A second, for each channel. It fails on the largest packets.
 _VORBIS_BLOCK = 4096  # A stream that was copied from another container states its length to this.
 
 
@@ -39,9 +40,16 @@ def suits(path: Path, file: soundfile.SoundFile) -> bool:
         or (file.format == "NIST" and _sphere_count(path) > file.frames * file.channels)
     ):
         raise AudioError(path, CUT_OFF)
-    if outgrew_its_header(path):
-        if not file.format.startswith("WAV"):
-            raise AudioError(path, _goes_on(file))
+    if outgrew_its_header(path) and file.format != "W64":  # That one it reads to its end.
+        if not file.format.startswith(("WAV", "RF64")):
+            raise AudioError(
+                path,
+                f"its header states {file.frames / file.samplerate:.1f} s, but it holds more, as it "
+                "was left unfinished. Import it as raw data in an audio editor, and save it anew.",
+            )
+        return False
+    seconds = file.frames / file.samplerate
+    if file.subtype == "OPUS" and 8 * path.stat().st_size > _OPUS_BITS * file.channels * seconds:
         return False
     # It takes the 32-bit floats of FFmpeg's W64 for integers.
     return file.frames < 2**62 and (file.format, file.subtype) != ("W64", "PCM_32")

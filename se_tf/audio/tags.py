@@ -29,7 +29,7 @@ _READ_CHUNKS = {
     b"ID3 ",
     b"cue ",
     b"(c) ",
-    *b"LIST bext NAME AUTH ANNO info chan CHAN".split(),
+    *b"idx1 LIST bext NAME AUTH ANNO info chan CHAN".split(),
 }
 _SPEAKERS = "FL FR FC LFE BL BR FLC FRC BC SL SR TC TFL TFC TFR TBL TBC TBR".split()
 _LAYOUTS = dict(enumerate("mono stereo 3.0 quad 5.0 5.1 6.1 7.1".split(), 1))
@@ -125,6 +125,9 @@ def read(path: Path) -> Source:
             if not (is_cover(stream) or is_made_anew):
                 title = {"audio": "a further audio track", "video": "the video"}.get(stream.type)
                 contents.append((title or f"{stream.type} stream {stream.index}", stream.type))
+            is_video = isinstance(stream, av.VideoStream) and not is_cover(stream)
+            if is_video and (shape := stream.sample_aspect_ratio) not in (None, 1):  # type: ignore
+                contents.append(("the picture's aspect ratio", f"{float(shape):.2f}"))
             if "timecode" in stream.metadata and stream.type == "video":
                 texts.append(("the timecode", stream.metadata["timecode"]))
         for name in (name for name in layouts if name not in ("", "mono", "stereo")):

@@ -74,7 +74,11 @@ def check_output(path: Path) -> None:
 def enhance_files(streams: Streams, jobs: Jobs, bit_rate: int | None) -> int:
     """Returns how many files were enhanced. One bad file does not stop the others."""
     for path in jobs.left_out:
-        log.error("%s: not enhanced, as this kind cannot be written. Convert it with ffmpeg.", path)
+        log.error(
+            "%s: not enhanced, as this kind cannot be written. Enhance it on its own into an "
+            ".mkv file, or convert it.",
+            path,
+        )
     sizes = [source.stat().st_size if source.exists() else 0 for source, _ in jobs.pairs]
     enhanced = 0
     with progress.bar("Enhancing", sum(sizes), "B") as bar:
