@@ -82,6 +82,21 @@ def test_the_page_says_what_a_small_test_set_cannot_show(tmp_path, report, monke
     assert "other speakers" not in page and "no ranking. It needs 10 test utterances" in page
 
 
+def test_a_primary_metric_is_the_only_one_tested(tmp_path, report, capsys):
+    folder = made_up_study.make(tmp_path, {"better": 0.5, "same": 0})
+    flags = f"--study_dir={tmp_path}", "--study_only=report", "--study_primary_metric=SI-SDR"
+    assert "after runs had finished" in helpers.run_here(capsys, "study", *flags).check().out
+    planned = folder.begun()
+    (tmp_path / "study.json").unlink()
+    folder.write_design(planned, "si_sdr")
+    folder.write_design(planned, "pesq")
+    out = report(tmp_path).check().out
+    assert "after runs" not in out and re.search(r"Better, by 0\.\d+ dB SI-SDR\. Measured too", out)
+    tested = [row for row in table(tmp_path, "paired_differences") if row["corrected_p"]]
+    assert [row["metric"] for row in tested] == ["si_sdr"] * 2
+    assert tested[1]["corrected_p"] == tested[1]["p"]
+
+
 def test_one_seed_gives_no_verdict(tmp_path):
     found = results.load(made_up_study.make(tmp_path, {"better": 0.5}, seeds=[1]))
     ((_, verdict),) = comparisons.verdicts(comparisons.compare(found.blocks))

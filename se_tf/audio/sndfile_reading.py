@@ -44,7 +44,7 @@ def suits(path: Path, file: soundfile.SoundFile) -> bool:
         if not file.format.startswith(("WAV", "RF64")):
             raise AudioError(
                 path,
-                f"its header states {file.frames / file.samplerate:.1f} s, but it holds more, as it "
+                f"its header states {file.frames / file.samplerate:.1f} s, but holds more, as it "
                 "was left unfinished. Import it as raw data in an audio editor, and save it anew.",
             )
         return False

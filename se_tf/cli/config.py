@@ -326,7 +326,7 @@ class Config:
         """Notes what the data made of the batch flags."""
         self.values["train_batch_size"] = batch_size
         self.values["stratify_by"] = groups.name
-        if not groups.categories:
+        if not (groups.categories or groups.of_mixes):
             self.values["n_quantiles"] = groups.n_groups
 
     def by_flag(self, *groups: str) -> dict[str, Any]:

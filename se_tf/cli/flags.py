@@ -13,7 +13,7 @@ from absl import flags
 
 from se_tf import audio, models
 from se_tf.cli.aliases import ALIASES
-from se_tf.corpus.features.registry import FEATURES
+from se_tf.corpus.features.registry import FEATURES, OF_MIXES
 from se_tf.corpus.settings import SPLITS
 from se_tf.pipeline.mixing import settings as mixing
 from se_tf.pipeline.mixing.effects.base import EFFECTS
@@ -156,8 +156,8 @@ def _batches() -> Iterator[Flag]:
     )
     yield _text(
         "stratify_by",
-        f"{', '.join(FEATURES)}, placebo, a plug-in's feature, a CSV column, several of them "
-        "as f3_mean+sex, or none for random batches.",
+        f"{', '.join(FEATURES)}, placebo, {', '.join(OF_MIXES)}, a plug-in's feature, a CSV "
+        "column, several of them as f3_mean+sex, or none for random batches.",
         DEFAULT_FEATURE,
     )
     yield _number(
@@ -476,6 +476,9 @@ def _study() -> Iterator[Flag]:
         "study_group_by",
         "The column that balances folds and divides results, or none. Default: group, if there.",
     )
+    yield _text(
+        "study_primary_metric", "The one metric that gets verdicts. Default: all of --metrics."
+    )
     yield _number(
         "study_parallel", 1, "Runs at a time; they share out the cores and the GPUs.", 1, 256
     )
@@ -484,6 +487,12 @@ def _study() -> Iterator[Flag]:
     )
     yield _choice(
         "study_only", None, ("plan", "report"), "Only print the plan, or only write the report."
+    )
+
+
+def _ranking() -> Iterator[Flag]:
+    yield _number(
+        "rank_examples", 480, "Training examples whose gradients are taken; 0 takes none.", 0, 4000
     )
 
 
@@ -517,6 +526,7 @@ _GROUPS = {
     "Exporting": _exporting,
     "Writing mixes": _writing_mixes,
     "Study": _study,
+    "Ranking": _ranking,
     "Listening test": _listening_test,
     "Plug-ins": _plugins,
     "Console": _console,

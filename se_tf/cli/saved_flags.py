@@ -1,5 +1,7 @@
 """Takes a trained run's data and mixing flags, for those that are not given now."""
 
+from collections.abc import Collection
+
 from se_tf.cli import arguments, flags, folders
 from se_tf.cli.aliases import ALIASES
 from se_tf.cli.arguments import Given
@@ -8,6 +10,8 @@ from se_tf.corpus.settings import SPLITS
 from se_tf.models import checkpoints
 from se_tf.pipeline.mixing.settings import NOISE, TALKER
 from se_tf.util.errors import InputError
+
+OF_BATCHES = ("crop_seconds", "train_batch_size", "n_quantiles")
 
 
 def _replacements() -> list[tuple[list[str], list[str]]]:
@@ -28,12 +32,13 @@ def _replacements() -> list[tuple[list[str], list[str]]]:
     return pairs
 
 
-def config_with_run(given: Given) -> Config:
+def config_with_run(given: Given, also: Collection[str] = ()) -> Config:
     path = folders.trained(given) / checkpoints.FLAGS_NAME
     if not path.is_file():
         return Config(given, of_trained_model=True)
     table = flags.table()
     wanted = {n for n, flag in table.items() if flag.group in ("Data", "Mixing") and n not in given}
+    wanted |= set(also) - set(given)
     wanted -= {NOISE + "cache", TALKER + "cache", "audio_decoder"}  # Scoring needs none of them.
     for triggers, dropped in _replacements():
         if any(given.get(name, "") != "" for name in triggers):
@@ -47,4 +52,7 @@ def config_with_run(given: Given) -> Config:
             )
     # No other line is parsed, so none can name a plug-in.
     adopted = arguments.read([line for line, name in saved.items() if name in wanted]).given
+    count, size = (adopted.get(name, 0) for name in ("n_quantiles", "train_batch_size"))
+    if count and (count == 1 or given.get("train_batch_size", size) % count):
+        del adopted["n_quantiles"]  # The run's batches were random, or had unequal shares.
     return Config(adopted | given, of_trained_model=True, adopted=wanted)

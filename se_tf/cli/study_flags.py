@@ -14,7 +14,7 @@ from se_tf.cli import arguments, flags
 from se_tf.cli.arguments import Given
 from se_tf.cli.config import TRAINING_GROUPS, Config
 from se_tf.corpus import features, listing, tables
-from se_tf.pipeline.sampling import strata
+from se_tf.pipeline.sampling import mixes, strata
 from se_tf.pipeline.sampling.settings import DEFAULT_BATCH_SIZE, DEFAULT_FEATURE, DEFAULT_QUANTILES
 from se_tf.study import runs
 from se_tf.study.design import Cell, Design, Variant
@@ -190,8 +190,10 @@ def _variants(given: Given, samplers: Sequence[Level]) -> Iterator[Variant]:
 
 def _needs_equal_quantiles(given: Given, feature: str) -> bool:
     """A category takes proportional shares of any batch size."""
-    first, entries = re.split(r"[+,]", feature)[0], listing.list_audio(given.get("train_files", ""))
-    return not (given.get("quantile_shares") or features.is_category(entries, first))
+    names, entries = re.split(r"[+,]", feature), listing.list_audio(given.get("train_files", ""))
+    first = next((name for name in names if name != mixes.NOISE_KIND), "")
+    is_free = not first or given.get("quantile_shares") or features.is_category(entries, first)
+    return not is_free or bool({mixes.MIX_SNR, mixes.CROP_SNR}.intersection(names))
 
 
 def _variant(sampler: str, given: Given, feature: str, size: int, count: int) -> Variant:

@@ -16,9 +16,9 @@ from se_tf.corpus.splits import Split
 from se_tf.pipeline.draws import Draws
 from se_tf.pipeline.mixing import applying, mixer, records
 from se_tf.pipeline.mixing.effects.base import Resampling
-from se_tf.pipeline.mixing.plan import MixPlan, MixPlanner, key_of
+from se_tf.pipeline.mixing.plan import MixPlan, MixPlanner, check_strata, key_of
 from se_tf.pipeline.mixing.settings import FOR_TRAINING, UNTOUCHED, MixSettings
-from se_tf.pipeline.sampling import sampler, strata
+from se_tf.pipeline.sampling import mixes, sampler, strata
 from se_tf.pipeline.sampling.settings import STEADY, BatchSchedule, BatchSettings
 from se_tf.pipeline.windows import Rows, Windows
 from se_tf.util.errors import named
@@ -87,6 +87,7 @@ class Batches:
         settings: BatchSettings,
     ) -> "Batches":
         crop_samples = round(settings.crop_seconds * split.rate_hz)
+        check_strata(groups.of_mixes, split, mix)
         order = settings.seed, settings.schedule, settings.bucket_by_length
         return cls(split, mix, groups, batch_size, crop_samples, *order)
 
@@ -118,7 +119,12 @@ class Batches:
                 lengths = self.split.speech.lengths
                 rows = sampler.bucketed(rows, self.strata, lengths, self.batch_size, draws)
         snr_db = self._schedule.snr_db_in(epoch, self._mix.snr_db)
-        return rows, self._planner.plan(rows, draws, snr_db)
+        plan = self._planner.plan(rows, draws, snr_db, of_mixes := self.strata.of_mixes)
+        if of_mixes and mixes.CROP_SNR in of_mixes.names:
+            values = self._planner.crop_snrs_db(rows, plan)
+            order = of_mixes.balanced(values, self.strata.cells[rows], draws)
+            return rows[order], tf.nest.map_structure(lambda x: x[order], plan)
+        return rows, plan
 
     def _batched_plan(self, epoch: int, first_batch: int) -> tuple[np.ndarray, MixPlan]:
         rows, plan = self.plan(epoch)

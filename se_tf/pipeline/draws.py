@@ -8,6 +8,11 @@ import numpy as np
 from se_tf.util.setting import Range
 
 
+def between(bounds: Range, units: np.ndarray) -> np.ndarray:
+    low, high = bounds
+    return (low + (high - low) * units).astype(np.float32)
+
+
 @dataclasses.dataclass(frozen=True)
 class Draws:
     """Every purpose has a stream of its own, so switching one effect on moves no other.
@@ -26,8 +31,7 @@ class Draws:
         return np.random.Generator(np.random.PCG64(key)).random(shape)
 
     def uniform(self, purpose: str, bounds: Range, *shape: int) -> np.ndarray:
-        low, high = bounds
-        return (low + (high - low) * self.unit(purpose, *shape)).astype(np.float32)
+        return between(bounds, self.unit(purpose, *shape))
 
     def chance(self, purpose: str, probability: float, *shape: int) -> np.ndarray:
         return self.unit(purpose, *shape) < probability

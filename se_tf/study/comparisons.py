@@ -46,10 +46,12 @@ class Comparison:
         return "fold" if self.block.first.runs[0].fold else "speaker"
 
 
-def compare(blocks: Sequence[Block]) -> list[Comparison]:
-    """All the comparisons of a study are one family, and each is corrected for their number."""
+def compare(blocks: Sequence[Block], primary: str = "") -> list[Comparison]:
+    """All the comparisons, or those on `primary`, are corrected together for their number."""
     found = [comparison for block in blocks for comparison in _of_block(block)]
-    corrected = paired.holm([comparison.estimate.p_value() for comparison in found])
+    corrected = paired.holm(
+        [c.estimate.p_value() if primary in ("", c.metric) else None for c in found]
+    )
     alpha = paired.ALPHA / max(sum(p is not None for p in corrected), 1)
     return [
         dataclasses.replace(comparison, p_corrected=p, alpha=alpha)
@@ -90,6 +92,8 @@ def verdicts(comparisons: Sequence[Comparison]) -> list[tuple[str, str]]:
 def _verdict(own: Sequence[Comparison]) -> str:
     first, sentences = own[0], []
     if not (tested := [c for c in own if c.p_corrected is not None]):
+        if first.estimate.variances:
+            return "No verdict, as the primary metric lacks scores."
         return (
             "No verdict: with one seed, chance cannot be told from an effect. Add seeds. What was "
             f"measured is {listed([_measured(c) for c in own])}. {_design(first)}"
@@ -110,6 +114,8 @@ def _verdict(own: Sequence[Comparison]) -> str:
             f"{measured}. The smallest effect that this study would usually detect is roughly "
             f"{sizes}."
         )
+    if others := [_measured(c) for c in own if c.p_corrected is None]:
+        sentences.append(f"Measured too, but not tested, were {listed(others)}.")
     if unscored := [
         METRICS[m].title for m in first.block.metrics if all(c.metric != m for c in own)
     ]:
@@ -166,9 +172,10 @@ def table(comparisons: Sequence[Comparison]) -> Table:
         digits, plain, wide = (
             METRICS[c.metric].study_decimals,
             c.estimate.interval(),
-            c.estimate.interval(c.alpha),
+            (None, None) if c.p_corrected is None else c.estimate.interval(c.alpha),
         )
-        p, detectable = c.estimate.p_value(), c.estimate.detectable(c.alpha)
+        p = c.estimate.p_value()
+        detectable = None if c.p_corrected is None else c.estimate.detectable(c.alpha)
         labels = {"dataset": c.block.dataset, "model": c.block.model, "group": c.group}
         labels |= {"sampler": c.block.label(c.arm)}
         cells = [*labels.values(), METRICS[c.metric].title, str(c.seeds)]

@@ -9,6 +9,7 @@ from se_tf.corpus import features, tables
 from se_tf.corpus.listing import Entry
 from se_tf.corpus.splits import Split
 from se_tf.corpus.stores import tfio_support
+from se_tf.pipeline.mixing.plan import check_strata
 from se_tf.pipeline.sampling import strata
 from se_tf.pipeline.sampling.settings import DEFAULT_BATCH_SIZE, BatchSettings
 from se_tf.study import cost, datasets, runs
@@ -87,7 +88,9 @@ def _runs(
             if groups is None or features.PLACEBO in groups.name:
                 seeded = dataclasses.replace(batches, seed=seed)
                 groups = _arranged(seeded, train, f"{cell.dataset}, {sampler}", fold.number)
-            if sampler != runs.BASELINE and groups.n_cells == 1 and not batches.schedule.epochs:
+            check_strata(groups.of_mixes, train, variant.settings.mix)
+            is_random = groups.n_cells == 1 and not (groups.of_mixes or batches.schedule.epochs)
+            if sampler != runs.BASELINE and is_random:
                 raise InputError(
                     f"{cell.dataset}, {sampler}: makes one group, which is random batches. Raise "
                     "--n_quantiles, or name a column with several labels."

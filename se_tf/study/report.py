@@ -20,7 +20,7 @@ _MAX_PLAYERS = 80  # About 17 MB, at 5 s each.
 def write(results: Results) -> str:
     """Returns the verdicts, as text."""
     blocks, folder = results.blocks, results.folder.path
-    compared = comparisons.compare(blocks)
+    compared = comparisons.compare(blocks, results.primary)
     parts = [found for block in blocks for found in means.breakdowns(block)]
     rankings: dict[tuple[str, ...], ranking.Ranking] = {
         (block.dataset, block.model): _ranking(block) for block in blocks
@@ -104,6 +104,11 @@ def _notes(results: Results, compared: Sequence[comparisons.Comparison]) -> Iter
         yield (
             f"This study is not complete: {results.finished} of {total} runs are finished"
             f"{waiting}. Stopping when a verdict looks good makes it unreliable."
+        )
+    if results.primary != results.folder.primary_metric():
+        yield (
+            f"{METRICS[results.primary].title} was made the primary metric after runs had "
+            "finished. A verdict on a metric that was chosen for its result is unreliable."
         )
     if results.left_out:
         yield f"Left out, as not every run was scored with it: {', '.join(results.left_out)}."

@@ -83,9 +83,10 @@ class Results:
     unfinished: list[str]
     waiting: int  # Finished runs that are left out until their seed's other folds finish.
     left_out: list[str]  # Metrics that only some of the runs were scored with.
+    primary: str  # The one metric that is tested, if there is one.
 
 
-def load(folder: StudyFolder, metrics: Sequence[str] | None = None) -> Results:
+def load(folder: StudyFolder, metrics: Sequence[str] | None = None, primary: str = "") -> Results:
     """Of `metrics`, or else of all that were scored, it reads those that every run has."""
     planned, begun = folder.planned_names(), folder.begun()
     folder.check_comparable(begun)
@@ -118,7 +119,9 @@ def load(folder: StudyFolder, metrics: Sequence[str] | None = None) -> Results:
         )
     ordered = [Block(*key, _in_order(arms), common) for key, arms in blocks.items()]
     left_out = [name for name in wanted if name not in common]
-    return Results(folder, ordered, len(finished), unfinished, waiting, left_out)
+    if (primary := primary or folder.primary_metric()) and ordered and primary not in common:
+        raise InputError(f"{folder.path}: {primary} is its primary metric. Add it to --metrics.")
+    return Results(folder, ordered, len(finished), unfinished, waiting, left_out, primary)
 
 
 def _in_order(arms: dict[Arm, dict[int, SeedResult]]) -> dict[Arm, dict[int, SeedResult]]:

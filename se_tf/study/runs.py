@@ -112,9 +112,16 @@ class StudyFolder:
                 f"{self.path}: holds {taken[0]} but no study. Use a new or empty --study_dir."
             )
 
-    def write_design(self, runs: Sequence[Run]) -> None:
-        versioned.write_json(
-            self.path / STUDY_NAME, FORMAT_VERSION, {"runs": [r.name for r in runs]}
+    def write_design(self, runs: Sequence[Run], primary: str = "") -> None:
+        content = {"runs": [run.name for run in runs], "primary_metric": primary}
+        if (self.path / STUDY_NAME).exists() and any(map(self.is_finished, runs)):
+            content["primary_metric"] = self.primary_metric()  # It counts only if it came first.
+        versioned.write_json(self.path / STUDY_NAME, FORMAT_VERSION, content)
+
+    def primary_metric(self) -> str:
+        """The one that was named before any run had finished; empty if none was."""
+        return str(
+            versioned.read_json(self.path / STUDY_NAME, FORMAT_VERSION).get("primary_metric") or ""
         )
 
     def planned_names(self) -> list[str]:

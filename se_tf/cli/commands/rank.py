@@ -1,27 +1,42 @@
-"""Ranks speech features by how well they predict a model's gain, to choose --stratify_by.
+"""Ranks the candidates for --stratify_by, for a trained model.
 
   se-tf rank --checkpoint_dir D
 
-It scores the run's dev mixes, or those of --split. Data and mixing flags that are not given are
-the run's own.
+It measures how much of the gradient's variance each would remove, on training examples, and how
+well each speech feature predicts the model's gain, on the dev mixes or those of --split. Data,
+mixing and batch flags that are not given are the run's own.
 """
+
+import dataclasses
+from pathlib import Path
 
 import numpy as np
 
 from se_tf.cli import command, loading, saved_flags, steps
 from se_tf.cli.arguments import Given
+from se_tf.cli.config import Config
 from se_tf.cli.usage import Usage
 from se_tf.corpus import tables
+from se_tf.corpus.splits import Split
 from se_tf.pipeline.mixing.settings import NOISE, degrades
 from se_tf.scoring import report, utterances
 from se_tf.util import atomic
 from se_tf.util.errors import InputError
 
+_MIN_EXAMPLES = 40
+
 USAGE = Usage(
     __doc__,
-    "checkpoint_dir split report_dir metrics plugins".split(),
-    ["Data", "Mixing", "Sampler", "model_rate_hz", "load_evaluate", "Console"],
-    without=lambda flag: flag.is_for_training,
+    "checkpoint_dir split report_dir metrics rank_examples plugins".split(),
+    [
+        "Data",
+        "Mixing",
+        "Sampler",
+        "model_rate_hz",
+        "load_evaluate",
+        "Console",
+        *saved_flags.OF_BATCHES,
+    ],
     helps={
         "checkpoint_dir": "The folder of a run, or the word shipped.",
         "split": "The set to score: train, dev or test. Default: dev.",
@@ -32,7 +47,9 @@ USAGE = Usage(
 
 
 def main(given: Given) -> None:
-    config = saved_flags.config_with_run(given)
+    config = saved_flags.config_with_run(given, saved_flags.OF_BATCHES)
+    if 0 < config["rank_examples"] < _MIN_EXAMPLES:
+        raise InputError(f"--rank_examples is too few. Give {_MIN_EXAMPLES} or more, or 0.")
     chosen = steps.metrics_of_signals(config)
     names = [metric.name for metric in chosen]
     config.trained_model()
@@ -52,7 +69,9 @@ def main(given: Given) -> None:
             f"The {name} set needs noise and {ranking.MIN_UTTERANCES} utterances or more. Give "
             f"--{name}_files and --{NOISE}{name}_dirs_or_files, or another --split."
         )
-    atomic.protect_inputs(folder.glob("feature_*"), corpus.input_paths())
+    atomic.protect_inputs(
+        [*folder.glob("feature_*"), *folder.glob("gradient_*")], corpus.input_paths()
+    )
     folder.mkdir(parents=True, exist_ok=True)
     corpus.write_skipped(folder)
     values = ranking.candidates(split.speech)
@@ -79,7 +98,33 @@ def main(given: Given) -> None:
     for stem, draw in ("ranking", figures.associations), ("scatter", figures.scatter):
         atomic.write_text(folder / f"feature_{stem}.svg", figures.svg(draw, ranked).decode())
     print(f"\n{table.caption}\n{table.text()}\n\n{report.rates_in_words(chosen, split.rate_hz)}")
-    print(f"{ranked.caveat}\nTables and plots: {folder}")
+    print(ranked.caveat, flush=True)
+    if config["rank_examples"]:
+        _rank_by_variance(config, split, folder)
+    print(f"Tables and plots: {folder}")
+
+
+def _rank_by_variance(config: Config, scored: Split, folder: Path) -> None:
+    from se_tf.study import variance
+
+    try:
+        config.require("train_files")
+        split = (
+            scored if scored.name == "train" else steps.load_corpus(config, "train").splits["train"]
+        )
+    except InputError as error:
+        cause = str(error).splitlines()[0]
+        command.log.warning("Taking gradients on the %s speech instead: %s", scored.name, cause)
+        split = dataclasses.replace(scored, name="train")
+    model, _ = loading.load_model(config, split.rate_hz)
+    if model.rate_hz != split.rate_hz:
+        command.log.warning("No gradients, as the model does not work at this --model_rate_hz.")
+        return
+    count, size = config["rank_examples"], config["train_batch_size"]
+    found = variance.measure(model, split, config.mix, config.batches, count, config["n_quantiles"])
+    table = variance.table(found, size)
+    table.write(folder)
+    print(f"\n{table.caption}\n{table.text()}\n\n{variance.in_words(found, size)}")
 
 
 if __name__ == "__main__":

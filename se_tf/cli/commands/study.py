@@ -16,6 +16,7 @@ from se_tf.cli.arguments import Given
 from se_tf.cli.commands import train
 from se_tf.cli.config import Config
 from se_tf.cli.usage import Usage
+from se_tf.scoring.metrics import names_in
 from se_tf.study import plan as planning
 from se_tf.study import preview, results, runner, runs
 from se_tf.util.errors import InputError
@@ -28,7 +29,7 @@ USAGE = Usage(
     __doc__,
     """study_dir study_samplers study_seeds study_models study_datasets study_batch_sizes
     study_quantiles study_folds study_group_by study_parallel study_shard study_only metrics
-    plugins""".split(),
+    study_primary_metric plugins""".split(),
     train.USAGE.others,
     without=lambda flag: flag.name in _OF_ONE_RUN or train.USAGE.without(flag),
 )
@@ -38,13 +39,14 @@ def main(given: Given) -> int:
     # A data set's or a model's flagfile may complete the other flags.
     config = Config({k: v for k, v in given.items() if k.startswith("study_") or k == "metrics"})
     metrics = [m.name for m in steps.metrics_of_signals(config)] if config["metrics"] else None
+    primary = _primary_metric(config)
     if not config["study_dir"]:
         raise InputError("--study_dir is missing. Name a folder for the runs and the report.")
     folder = runs.StudyFolder(config["study_dir"])
     if config["study_only"] == "report":
         if config["study_group_by"]:
             log.warning("The report keeps the runs' groups. To regroup them, drop --study_only.")
-        return _report(folder, metrics, must=True)
+        return _report(folder, metrics, primary, must=True)
     folder.check_usable()
     shard, shards = _shard(config["study_shard"])
     with command.without_repeats():
@@ -61,7 +63,7 @@ def main(given: Given) -> int:
         print(preview.estimate(folder, mine, config["study_parallel"]), flush=True)
     if config["study_only"] == "plan":
         return 0
-    folder.write_design(designed)
+    folder.write_design(designed, primary)
     plan.write_manifests()
     begun_names = {run.name for run in begun}
     for run in designed:  # Labels may have been corrected since.
@@ -69,10 +71,17 @@ def main(given: Given) -> int:
             folder.write_run(run)
     work = runner.Runner(folder, of_shard, config["study_parallel"])
     work.run()
-    _report(folder, metrics, must=False)
+    _report(folder, metrics, primary, must=False)
     if work.failed:
         raise InputError(f"{len(work.failed)} run(s) failed. Mend the cause and run this again.")
     return 0
+
+
+def _primary_metric(config: Config) -> str:
+    text, scored = config["study_primary_metric"] or "", [m.name for m in config.metrics()]
+    if (names := names_in(text))[1:] or not set(names) <= set(scored):
+        raise InputError(f"--study_primary_metric={text}: name one of {', '.join(scored)}.")
+    return "".join(names)
 
 
 def _shard(text: str | None) -> tuple[int, int]:
@@ -82,13 +91,13 @@ def _shard(text: str | None) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _report(folder: runs.StudyFolder, metrics: list[str] | None, must: bool) -> int:
+def _report(folder: runs.StudyFolder, metrics: list[str] | None, primary: str, must: bool) -> int:
     from se_tf.study import report
 
     folder.planned_names()
     # The last of several processes to get here sees the most runs, and writes last.
     with filelock.FileLock(folder.path / "lock"):
-        found = results.load(folder, metrics)
+        found = results.load(folder, metrics, primary)
         if found.blocks:
             print(f"\n{report.write(found)}\n\nReport: {folder.path / report.PAGE_NAME}")
         elif must:

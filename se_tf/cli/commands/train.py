@@ -20,6 +20,7 @@ from se_tf.cli.usage import Usage
 from se_tf.corpus import splits
 from se_tf.corpus.settings import SPLITS
 from se_tf.models import checkpoints
+from se_tf.pipeline.mixing.plan import check_strata
 from se_tf.pipeline.mixing.settings import NOISE, degrades
 from se_tf.pipeline.sampling import strata
 from se_tf.training import cluster, job
@@ -76,6 +77,7 @@ def _train(config: Config, settings: TrainingSettings, worker: cluster.Worker) -
     if dev is None or not degrades(settings.mix, "dev", dev):
         log.info("Without noisy dev speech there is no early stopping; the last weights are kept.")
     batch_size, groups = strata.arrange(train.speech, config.batches)
+    check_strata(groups.of_mixes, train, settings.mix)
     config.record_batches(batch_size, groups)
     training = job.Job(
         settings=settings,

@@ -10,7 +10,7 @@ import numpy as np
 from se_tf.corpus import tables
 from se_tf.corpus.features import praat
 from se_tf.corpus.features.measuring import measured
-from se_tf.corpus.features.registry import FEATURES, PLACEBO
+from se_tf.corpus.features.registry import FEATURES, OF_MIXES, PLACEBO
 from se_tf.corpus.listing import Entry
 from se_tf.corpus.stores.store import Recordings
 from se_tf.util.errors import InputError, named
@@ -71,7 +71,7 @@ def check_name(entries: Sequence[Entry], name: str) -> None:
 
 
 def _unknown(name: str, lacking: Entry) -> InputError:
-    choices = ", ".join([*FEATURES, PLACEBO, "none", *filter(None, lacking.columns)])
+    choices = ", ".join([*FEATURES, PLACEBO, *OF_MIXES, "none", *filter(None, lacking.columns)])
     return InputError(
         f"{named('stratify_by', name)}: {lacking.source} has no such column. Use: {choices}. "
         f"{plugin_remedy()}."

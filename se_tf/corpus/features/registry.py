@@ -11,6 +11,7 @@ from se_tf.util.setting import Setting
 
 NO_FEATURE = "none"
 PLACEBO = "placebo"  # A random number, which says nothing about the utterance.
+OF_MIXES = ("mix_snr", "crop_snr", "noise_kind")  # These are drawn, and belong to no utterance.
 
 Measure = Callable[[np.ndarray, int], float]
 

@@ -94,6 +94,19 @@ class Recordings:
             [measurements.block_power.max() for measurements in self.measurements], np.float32
         )
 
+    def window_powers(
+        self, files: np.ndarray, offsets: np.ndarray, sizes: np.ndarray
+    ) -> np.ndarray:
+        """Mean squares, from the levels of the blocks that each covers. It reads no audio."""
+        block, powers = measure.level_block_samples(self.rate_hz), np.empty(len(files))
+        for n, (file, start, size) in enumerate(zip(files, offsets, sizes, strict=True)):
+            levels = self.measurements[file].block_power[
+                start // block : -(-(start + size) // block)
+            ]
+            edges = (start // block + np.arange(len(levels) + 1)) * block
+            powers[n] = levels @ np.diff(edges.clip(start, start + size)) / size
+        return powers
+
     @property
     def seconds(self) -> float:
         return float(self.lengths.sum()) / self.rate_hz

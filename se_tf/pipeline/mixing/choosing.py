@@ -21,12 +21,16 @@ class Pool:
         self._block = level_block_samples(recordings.rate_hz)
 
     @functools.cached_property
+    def kinds(self) -> np.ndarray:
+        """A number for each file's kind, which is its folder unless a CSV names one."""
+        kinds = zip(self.recordings.kinds, self.recordings.entries, strict=True)
+        folders = [kind or str(entry.path.parent) for kind, entry in kinds]
+        return np.unique(folders, return_inverse=True)[1]
+
+    @functools.cached_property
     def _weights(self) -> np.ndarray:
         if self._draw_by == "folder":
-            kinds = zip(self.recordings.kinds, self.recordings.entries, strict=True)
-            folders = [kind or str(entry.path.parent) for kind, entry in kinds]
-            _, folder, sizes = np.unique(folders, return_inverse=True, return_counts=True)
-            return 1 / sizes[folder]
+            return 1 / np.bincount(self.kinds)[self.kinds]
         lengths = self.recordings.lengths.astype(np.float64)
         return lengths if self._draw_by == "duration" else np.ones_like(lengths)
 

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from se_tf.corpus.splits import Split
-from se_tf.pipeline.draws import Draws
+from se_tf.pipeline.draws import Draws, between
 from se_tf.pipeline.mixing.choosing import Pool, TalkerPool
 from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Resampling
-from se_tf.pipeline.mixing.settings import MixSettings, effects_for
-from se_tf.util.errors import InputError
+from se_tf.pipeline.mixing.settings import NOISE, MixSettings, effects_for
+from se_tf.pipeline.sampling import mixes
+from se_tf.util.errors import InputError, named, worded
 from se_tf.util.setting import Range
 
 MixPlan = dict[str, Any]
@@ -45,8 +46,14 @@ class MixPlanner:
             if not absent.issuperset(effect.signals)
         ]
 
-    def plan(self, rows: np.ndarray, draws: Draws, snr_db: Range | None = None) -> MixPlan:
-        """`snr_db` stands in for the noise's usual range."""
+    def plan(
+        self,
+        rows: np.ndarray,
+        draws: Draws,
+        snr_db: Range | None = None,
+        strata: mixes.MixStrata | None = None,
+    ) -> MixPlan:
+        """`snr_db` stands in for the noise's usual range, and `strata` balance its draws."""
         mix, count = self._mix, len(rows)
         degraded = self._split.wants_noise[rows] & (draws.epoch >= mix.first_epoch)
         degraded &= ~draws.chance("clean", mix.clean_probability, count)
@@ -74,16 +81,32 @@ class MixPlanner:
             counts = degraded * (fewest + draws.below(f"{kind} count", slots - fewest + 1, count))
             is_used = np.arange(slots) < counts[:, None]
             files = pool.files(draws, rows, slots)
+            units = draws.unit(f"{kind} level", count, slots)
+            if strata and kind == "noise" and mixes.NOISE_KIND in strata.names:
+                files = files[strata.dealt(pool.kinds[files[:, 0]], draws)]
+            if strata and kind == "noise" and mixes.MIX_SNR in strata.names:
+                units = strata.snr_units(units, draws)
             spans = self._spans(kind, source, lengths[:, None].repeat(slots, axis=1))
             source |= {
                 "file": files,
                 "offset": pool.offsets(draws, files, spans),
                 "length": lengths[:, None] * is_used,
-                "level_db": draws.uniform(f"{kind} level", level_range, count, slots),
+                "level_db": between(level_range, units),
             }
             if self.resampling(kind):
                 source["span"] = spans * is_used
         return {"speech": speech, "sources": sources}
+
+    def crop_snrs_db(self, rows: np.ndarray, plan: MixPlan) -> np.ndarray:
+        """Each example's SNR within its crop, roughly, and before any effect."""
+        speech = plan["speech"]
+        spans = speech.get("span", speech["length"])
+        level = self._split.speech.window_powers(rows, speech["offset"], spans)
+        others = sum(
+            np.sum(10 ** (-own["level_db"] / 10) * (own["length"] > 0), axis=1)
+            for own in plan["sources"].values()
+        )
+        return 10 * np.log10((level / self._split.speech.powers[rows] + 1e-20) / (others + 1e-30))
 
     def resampling(self, signal: str) -> Resampling | None:
         """If there is one, the signal's plan has the `span` of the file that each window takes."""
@@ -123,6 +146,21 @@ class MixPlanner:
                     name: x.reshape(len(rows), slots, *x.shape[1:]) for name, x in flat.items()
                 }
         return speech, sources
+
+
+def check_strata(strata: mixes.MixStrata | None, split: Split, mix: MixSettings) -> None:
+    """Refuses strata of something that the mixer does not draw."""
+    for name in strata.names if strata else ():
+        cause = ""
+        if not (split.noise and mix.n_noises[1]):
+            noise = worded(command=f"--{NOISE}train_dirs_or_files", library="noise")
+            cause = f"no noise is mixed in. Give {noise}"
+        elif name == mixes.NOISE_KIND and not Pool(split.noise, "file", "").kinds.any():
+            cause = "the noise is all of one kind. Put it in folders, or give its CSV a kind column"
+        elif name != mixes.NOISE_KIND and mix.noise_gain_db:
+            cause = "plain gains set no SNR. Give a range of SNRs"
+        if cause:
+            raise InputError(f"{named('stratify_by', name)}: {cause}, or stratify by another.")
 
 
 def key_of(effect: Effect) -> str:

@@ -12,6 +12,7 @@ from se_tf.corpus import features, listing, tables
 from se_tf.corpus.features.registry import NO_FEATURE
 from se_tf.corpus.settings import Paths
 from se_tf.corpus.stores.store import Recordings
+from se_tf.pipeline.sampling import mixes
 from se_tf.pipeline.sampling.settings import (
     DEFAULT_BATCH_SIZE,
     DEFAULT_FEATURE,
@@ -36,6 +37,7 @@ class Strata:
     boundaries: np.ndarray  # float64 [quantiles - 1].
     categories: tuple[str, ...] = ()  # The groups' labels, if they are not quantiles.
     inner: tuple["Strata", ...] = ()  # For each group, the strata of its own rows.
+    of_mixes: mixes.MixStrata | None = None  # What else the batches are balanced on.
 
     @property
     def n_groups(self) -> int:
@@ -47,11 +49,14 @@ class Strata:
 
     @property
     def name(self) -> str:
-        return f"{self.feature}+{self.inner[0].name}" if self.inner else self.feature
+        names = [self.feature, *(inner.name for inner in self.inner[:1])]
+        names += self.of_mixes.names if self.of_mixes else ()
+        return "+".join(names).removeprefix(f"{NO_FEATURE}+")
 
     @property
     def has_quantiles(self) -> bool:
-        return len(self.boundaries) > 0 or any(inner.has_quantiles for inner in self.inner)
+        others = filter(None, [*self.inner, self.of_mixes])
+        return len(self.boundaries) > 0 or any(other.has_quantiles for other in others)
 
     @functools.cached_property
     def cells(self) -> np.ndarray:
@@ -136,13 +141,37 @@ def check_request(settings: BatchSettings, speech: Paths = ()) -> None:
     elif _is_requested(settings):
         names = _names(feature)
         entries = [] if all(map(features.is_measured, names)) else listing.list_audio(speech)
+        batch_size = settings.batch_size or DEFAULT_BATCH_SIZE
+        if entries and (of_mixes := _of_mixes(names, entries, settings, batch_size)):
+            names = [name for name in names if name not in of_mixes.names]
         for name in names:
             features.check_name(entries, name)
         try:
-            _check_quantiles(settings, settings.batch_size or DEFAULT_BATCH_SIZE)
+            _check_quantiles(settings, batch_size)
         except InputError:
-            if features.is_measured(names[0]) or _holds_numbers(entries, names[0]):
+            if names and (features.is_measured(names[0]) or _holds_numbers(entries, names[0])):
                 raise
+
+
+def _of_mixes(
+    names: Sequence[str], entries: Sequence[listing.Entry], settings: BatchSettings, size: int
+) -> mixes.MixStrata | None:
+    """A column or a plug-in's feature that has such a name is taken instead."""
+    own = [name for name in mixes.NAMES if name in names and not features.is_measured(name)]
+    if not (own := [name for name in own if not features.has_column(entries, name)]):
+        return None
+    found = mixes.MixStrata(tuple(own), size, settings.n_quantiles or DEFAULT_QUANTILES)
+    if mixes.CROP_SNR in own and (own[1:] or settings.bucket_by_length):
+        other = "bucket_by_length" if settings.bucket_by_length else min({*own} - {mixes.CROP_SNR})
+        raise InputError(
+            f"{named('stratify_by', settings.stratify_by)}: crop_snr decides which mixes share a "
+            f"batch, so it cannot go with {other}. Drop one."
+        )
+    if found.has_quantiles:
+        check_divides(found.n_quantiles, size)
+    if len(own) == len(names):
+        settings.schedule.check_groups(1)
+    return found
 
 
 def _holds_numbers(entries: Sequence[listing.Entry], column: str) -> bool:
@@ -194,11 +223,18 @@ def arrange(speech: Recordings, settings: BatchSettings) -> tuple[int, Strata]:
     check_fills_batch(rows, batch_size)
     if feature == NO_FEATURE:
         return batch_size, unstratified(rows)
+    names = [feature] if features.has_column(speech.entries, feature) else _names(feature)
+    if of_mixes := _of_mixes(names, speech.entries, settings, batch_size):
+        log.info("Each batch of %d is balanced on %s.", batch_size, " and ".join(of_mixes.names))
+        rest = "+".join(name for name in names if name not in of_mixes.names) or NO_FEATURE
+        groups = arrange(
+            speech, dataclasses.replace(settings, stratify_by=rest, batch_size=batch_size)
+        )[1]
+        return batch_size, dataclasses.replace(groups, of_mixes=of_mixes)
     obstacle = None
     if batch_size % n_quantiles and not _is_requested(settings):
         obstacle = f"{n_quantiles} quantiles do not divide a batch of {batch_size}"
     else:
-        names = [feature] if features.has_column(speech.entries, feature) else _names(feature)
         columns = [(name, features.values_of(speech, name, settings.seed)) for name in names]
         lacking = {name: int(np.isnan(v).sum()) for name, v in columns if v.dtype.kind == "f"}
         if rows - lacking.get(feature, 0) < n_quantiles and not _is_requested(settings):

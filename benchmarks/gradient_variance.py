@@ -1,0 +1,63 @@
+"""Checks what se-tf rank predicts against the gradients of real stratified and random batches.
+
+  python -m benchmarks.gradient_variance runs/cr crop_snr mix_snr f3_mean placebo
+
+It uses the run's own training data and batch flags, and its last weights.
+"""
+
+import dataclasses
+import itertools
+
+import numpy as np
+
+from se_tf.cli import command, loading, saved_flags, steps
+from se_tf.pipeline.sampling import strata
+from se_tf.study import variance
+
+_RESAMPLES = 200
+
+
+def main() -> None:
+    parser = command.ScriptParser(__doc__)
+    parser.add_argument("run")
+    parser.add_argument("samplers", nargs="+")
+    parser.add_argument("--batches", type=int, default=300)
+    parser.add_argument("--examples", type=int, default=480, help="for the prediction")
+    given = parser.parse_args()
+    flags = {"checkpoint_dir": given.run, "load_evaluate": "last"}
+    config = saved_flags.config_with_run(flags, saved_flags.OF_BATCHES)
+    split, settings = steps.load_corpus(config, "train").splits["train"], config.batches
+    model, _ = loading.load_model(config, split.rate_hz)
+    from se_tf.pipeline.batches import Batches
+    from se_tf.training.gradients import SampledGradients
+
+    size, parts = config["train_batch_size"], config["n_quantiles"]
+    predicted = variance.measure(model, split, config.mix, settings, given.examples, parts)
+    print(variance.table(predicted, size).text(), flush=True)
+    gradient = SampledGradients(model, size, round(settings.crop_seconds * split.rate_hz))
+
+    def squares(sampler: str) -> np.ndarray:
+        # Another seed than the prediction's, so that the two share no example.
+        own = dataclasses.replace(settings, stratify_by=sampler, seed=settings.seed + 1)
+        groups = strata.arrange(split.speech, own)[1]
+        stream = Batches.for_training(split, config.mix, groups, size, own).stream()
+        found = np.stack([gradient.of(x) for x in itertools.islice(stream, given.batches)])
+        return np.square(found - found.mean(0), dtype=np.float64)
+
+    random = squares("none")
+    counts = np.random.default_rng(0).poisson(size=(2, _RESAMPLES, given.batches))
+    print("| strata | predicted fall in variance, % | measured, % |\n|---|---|---|")
+    for sampler in given.samplers:
+        own = squares(sampler)
+        # Scaling by one side's own variance would favour the other side.
+        scales = 1 / (random.mean(0) + own.mean(0) + 1e-60)
+        both = np.stack([own @ scales, random @ scales])
+        again = np.einsum("srb,sb->sr", counts, both) / counts.sum(2)
+        fall, margin = 1 - both[0].mean() / both[1].mean(), 1.96 * np.std(again[0] / again[1])
+        middle, low, high = (100 * (1 - size / x) for x in predicted[sampler].batch_sizes(size))
+        cells = f"{middle:.1f} ({low:.1f} to {high:.1f}) | {100 * fall:.1f} ± {100 * margin:.1f}"
+        print(f"| `{sampler}` | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    command.guarded(main)
