@@ -33,7 +33,9 @@ setup(
     extras_require={
         # speechmos declares none of what it imports.
         "dnsmos": ["librosa>=0.10", "requests", "speechmos>=0.0.1.1"],
-        "gpu": ["tensorflow[and-cuda]>=2.16"],
+        "gpu": [
+            "tensorflow[and-cuda]>=2.17"
+        ],  # 2.16.1 cannot find the libraries that pip installs.
         # The last release of tensorflow-io has native ops for this TensorFlow alone.
         # Its TensorBoard imports pkg_resources, which later setuptools lack.
         "io": ["tensorflow-io==0.37.1", "tensorflow==2.16.*", "setuptools<81"],

@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Checks the U-Nets on an accelerator: golden values, learning, step time and memory.
+"""Checks se_tf on an accelerator: golden values, learning, step time and memory.
 
   python benchmarks/gpu_check.py [--backend tensorflow|jax] [--size paper] [--json FILE]
 
-It needs only Keras, NumPy and that backend, and ends within --minutes. The exit status is 1 if a
-golden value is missed or a model does not learn.
+Under TensorFlow it trains, validates, resumes and exports light, cr and sb with se_tf's own
+commands. Under JAX it needs only Keras and NumPy, overfits the U-Nets on one batch, and ends within
+--minutes. The exit status is 1 if a golden value is missed, a model does not learn or a step fails.
 """
 
 import argparse
@@ -31,7 +32,8 @@ from se_tf import models  # noqa: E402
 from tests import signals  # noqa: E402
 
 MODELS = ("cr", "sb")
-LEARNED_SHARE = 0.7  # The loss on the batch must fall below this share of its first value.
+# The loss must fall below this share of its first value: that on one batch, or that on dev.
+LEARNED_SHARE = {"jax": 0.7, "tensorflow": 0.95}
 RATES = {"paper": 2e-4, "small": 1e-3, "tiny": 2e-3}
 
 
@@ -71,21 +73,7 @@ def real_batch(size: int, samples: int) -> list[np.ndarray]:
     return [clean + noise, clean, np.full(size, samples, np.int32), seeds]
 
 
-def tensorflow_step(model: Any, adam: Any, batch: list[np.ndarray], xla: bool) -> Callable[[], Any]:
-    import tensorflow as tf
-
-    @tf.function(jit_compile=xla, autograph=False)
-    def step(*tensors: Any) -> Any:
-        with tf.GradientTape() as tape:
-            loss = tf.reduce_mean(model.example_losses(*tensors))
-        adam.apply(tape.gradient(loss, [weight.value for weight in model.trainable_weights]))
-        return loss
-
-    tensors = [tf.constant(array) for array in batch]
-    return lambda: step(*tensors)
-
-
-def jax_step(model: Any, adam: Any, batch: list[np.ndarray], xla: bool) -> Callable[[], Any]:
+def jax_step(model: Any, adam: Any, batch: list[np.ndarray]) -> Callable[[], Any]:
     import jax
     import keras
 
@@ -148,15 +136,31 @@ class Row:
     peak_gb: float
 
 
-def train(given: argparse.Namespace, name: str, precision: str, deadline: float) -> Row:
+def train_for_real(given: argparse.Namespace, name: str, precision: str) -> Row:
+    from benchmarks import gpu_training
+
+    size = given.size.replace("paper", "bands") if name == "light" else given.size
+    flags = [f"--train_batch_size={given.batch_size}", f"--crop_seconds={given.samples / 16000}"]
+    flags += [] if name == "light" else [f"--learning_rate={RATES[size]}"]
+    found = gpu_training.run(name, size, precision, given.steps, *flags)
+    step_seconds = given.batch_size / found["rate"]
+    flops = (
+        3 * given.batch_size * forward_flops(models.build(models.spec(name, size)), given.samples)
+    )
+    device, peak = device_and_peak_bytes(given.backend)
+    figures = (1e3 * step_seconds, flops / step_seconds / 1e12, peak / 1e9)
+    return Row(
+        name, precision, device, found["first_loss"], found["last_loss"], given.steps, *figures
+    )
+
+
+def overfit(given: argparse.Namespace, name: str, precision: str, deadline: float) -> Row:
     import keras
 
     model = models.build(models.spec(name, given.size), precision=precision)
     adam = keras.optimizers.Adam(RATES[given.size], epsilon=1e-8)
     adam.build(model.trainable_weights)
-    make_step = jax_step if given.backend == "jax" else tensorflow_step
-    xla = device_and_peak_bytes(given.backend)[0] != "CPU"
-    step = make_step(model, adam, real_batch(given.batch_size, given.samples), xla)
+    step = jax_step(model, adam, real_batch(given.batch_size, given.samples))
     losses, seconds = [float(step())], []  # The first step compiles.
     while len(losses) < given.steps and (len(losses) < 3 or time.monotonic() < deadline):
         started = time.perf_counter()
@@ -174,7 +178,9 @@ def run_part(given: argparse.Namespace) -> Any:
     deadline = time.monotonic() + 60 * given.minutes
     if given.part != "golden":
         name, precision = given.part.split()
-        return vars(train(given, name, precision, deadline))
+        if given.backend == "jax":
+            return vars(overfit(given, name, precision, deadline))
+        return vars(train_for_real(given, name, precision))
     # TF32 keeps 10 bits of each product, too few for the golden tolerance. Timing leaves it on.
     if given.backend == "jax":
         import jax
@@ -213,7 +219,7 @@ def main() -> int:
     )
     parser.add_argument("--batch_size", type=int, default=8)
     parser.add_argument("--samples", type=int, default=32640, help="in each example")
-    parser.add_argument("--steps", type=int, default=150, help="at most, for each row")
+    parser.add_argument("--steps", type=int, default=150, help="for each row; under JAX, at most")
     parser.add_argument("--minutes", type=float, default=8)
     parser.add_argument("--json", type=Path, help="also write the figures here")
     parser.add_argument("--part", help=argparse.SUPPRESS)
@@ -231,7 +237,8 @@ def main() -> int:
         f"{given.backend}, {given.size} size, B = {given.batch_size}, {given.samples} samples",
         flush=True,
     )
-    parts, rows = [f"{name} {precision}" for name in MODELS for precision in given.precisions], []
+    names = MODELS if given.backend == "jax" else ("light", *MODELS)
+    parts, rows = [f"{name} {precision}" for name in names for precision in given.precisions], []
     for number, part in enumerate(parts):
         found = in_process(given, part, (deadline - time.monotonic()) / 60 / (len(parts) - number))
         if found is None:
@@ -239,10 +246,11 @@ def main() -> int:
             continue
         row = Row(**found)
         rows.append(found)
-        learned = row.last_loss < LEARNED_SHARE * row.first_loss
+        learned = row.last_loss < LEARNED_SHARE[given.backend] * row.first_loss
         passed &= learned
+        speed = f"{row.tflops:.3g} TFLOP/s, " * bool(row.tflops)
         print(
-            f"{part:12} {row.device}: {row.step_ms:.1f} ms a step, {row.tflops:.3g} TFLOP/s, peak "
+            f"{part:12} {row.device}: {row.step_ms:.1f} ms a step, {speed}peak "
             f"{row.peak_gb:.1f} GB; loss {row.first_loss:.4f} to {row.last_loss:.4f} in "
             f"{row.steps} steps: {'ok' if learned else 'DID NOT LEARN'}",
             flush=True,

@@ -110,14 +110,24 @@ def test_an_hour_long_noise_is_used_throughout_and_not_held_in_memory(small, tmp
     assert sum(np.isfinite(batch["snr_db"]).sum() for batch in batches.epoch()) == 1016
     offsets = batches.plan(0)[1]["sources"]["noise"]["offset"] / 16000 / 60
     assert offsets.min() < 1 and offsets.max() > 59
-
-    def resident():
-        return sum(
-            m.rss for m in psutil.Process().memory_maps() if m.path.startswith(str(tmp_path))
-        )
-
-    kills.wait_until(lambda: resident() < 1e6, seconds=5)
+    (mapping,) = (m for m in psutil.Process().memory_maps() if m.path.startswith(str(tmp_path)))
+    assert mapping.size > 4 * 3600 * 16000 and mapping.anonymous == mapping.private_dirty == 0
     shutil.rmtree(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("membership", "limit"),
+    [
+        ("0::/slurm/job/step", "slurm/job/memory.max"),
+        ("5:cpu,cpuacct:/\n4:memory:/slurm/job/step", "memory/slurm/job/memory.limit_in_bytes"),
+        ("4:memory:/docker/outside", "memory/memory.limit_in_bytes"),
+    ],
+)
+def test_a_jobs_memory_limit_counts_in_both_versions_of_cgroups(tmp_path, membership, limit):
+    for name, text in {"proc/self/cgroup": membership, f"sys/fs/cgroup/{limit}": "1234\n"}.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    assert store.available_memory_bytes(tmp_path) == 1234
 
 
 def test_a_corpus_too_large_for_memory_is_told_so_before_decoding(small, monkeypatch):

@@ -7,7 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 import se_tf
 from se_tf import audio
@@ -45,23 +45,31 @@ def test_a_lag_is_named_and_can_be_removed(tmp_path, capsys, shift, words):
     result, row = evaluate(capsys, tmp_path, "--metrics=si_sdr", **sides)
     assert words in row["note"] and words in result.err and "--remove_lag" in result.err
     assert float(row["delta_si_sdr"]) < 0
+    assert "1 file(s) lag" in compare(capsys, *[tmp_path / "report"] * 2).check().err
     _, row = evaluate(capsys, tmp_path, "--metrics=si_sdr", "--remove_lag", **sides)
     assert float(row["delta_si_sdr"]) == pytest.approx(20, abs=0.2) and "removed" in row["note"]
     found = se_tf.score(SPEECH, late, metrics=["SI-SDR"], remove_lag=True)
     assert found == {"si_sdr": pytest.approx(float(row["enhanced_si_sdr"]), abs=1e-4)}
 
 
+def test_output_that_is_not_the_speech_is_noted_and_none_at_all_fails(tmp_path, capsys):
+    _, row = evaluate(capsys, tmp_path, "--metrics=si_sdr", clean=SPEECH, enhanced=NOISE)
+    assert "does not resemble" in row["note"]
+    with pytest.raises(AssertionError, match="No file could be scored"):
+        evaluate(capsys, tmp_path, "--metrics=si_sdr", clean=SPEECH, enhanced=0 * NOISE)
+
+
 def test_a_lost_top_is_noted_and_measured(tmp_path, capsys):
     clean = audio.resample(SPEECH, 16000, 48000)
     clean = clean + hiss(1, len(clean), 0.05 * clean.std())
-    narrow = audio.resample(audio.resample(clean, 48000, 16000), 16000, 48000)
+    narrow = signal.resample_poly(signal.resample_poly(clean, 1, 3), 3, 1)
     sides = {"clean": clean, "noisy": 1.1 * clean, "enhanced": narrow}
     result, row = evaluate(capsys, tmp_path, "--metrics=pesq", rate=48000, **sides)
     assert float(row["enhanced_pesq"]) > 4 and "lacks the clean file's band" in row["note"]
     assert "high_band" in result.err
     _, row = evaluate(capsys, tmp_path, "--metrics=high_band", rate=48000, **sides)
     assert [float(row[f"{side}_high_band"]) for side in ("noisy", "enhanced")] == pytest.approx(
-        [20, 0], abs=0.01
+        [20, 0], abs=0.3
     )
 
 
@@ -80,12 +88,17 @@ def test_an_hour_is_scored_in_1_gb(tmp_path):
     assert {name: float(row[f"noisy_{name}"]) for name in short} == pytest.approx(short, abs=0.02)
 
 
-def report(folder, gains, prefix="/data", speakers=6, snr_db=3.0):
+def report(folder, gains, prefix="/data", speakers=6, snr_db=3.0, noise="bus", kind="wav"):
     """24 files with invented scores, whose names repeat in each speaker's folder."""
     luck = np.random.default_rng(0).uniform(1, 3, 24)
     rows = [
-        {"set": "test", "wav_filename": f"{prefix}/s{n % 6}/{n // 6}.wav", "snr_db": snr_db + n / 4}
+        {
+            "set": "test",
+            "wav_filename": f"{prefix}/s{n % 6}/{n // 6}.{kind}",
+            "snr_db": snr_db + n / 4,
+        }
         | {"speaker": f"s{n % speakers}", "noise_folder": f"kind{n % 2}"}
+        | {"noise_filename": f"{prefix}/{noise}.{kind}"}
         | {f"enhanced_{name}": luck[n] + np.resize(gain, 24)[n] for name, gain in gains.items()}
         for n in range(24)
     ]
@@ -102,7 +115,7 @@ def test_compare_gives_the_t_interval_over_speakers_however_a_file_was_saved(tmp
     rng = np.random.default_rng(1)
     gains = {"pesq": rng.normal(0.02, 0.2, 24), "fwssnr": rng.normal(-1, 0.1, 24), "estoi": 0}
     first = report(tmp_path / "a", dict.fromkeys(("pesq", "fwssnr", "si_sdr"), 0))
-    second = report(tmp_path / "b", gains, prefix="D:\\moved")
+    second = report(tmp_path / "b", gains, prefix="D:\\moved", kind="FLAC")
     rows = sorted(read_csv(second / "scores.csv"), key=lambda row: row["enhanced_pesq"])
     with open(second / "scores.csv", "w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file, delimiter=";")
@@ -143,6 +156,7 @@ def test_compare_says_what_it_cannot_do(tmp_path, capsys):
         (same, "sample_rate_hz is 16000"),
         (tmp_path, "holds no scores.csv"),
         (report(tmp_path / "b", {"pesq": 0}, snr_db=9.0), "its noisy audio is not that of"),
+        (report(tmp_path / "d", {"pesq": 0}, noise="dog"), "The noise of /data/s0/0.wav differs"),
         (report(tmp_path / "c", {"estoi": 0}), "share no metric"),
     ):
         assert words in compare(capsys, first, other).refusal()

@@ -1,9 +1,10 @@
 """Enhances a file or a folder tree."""
 
 import dataclasses
-import itertools
 import logging
+import threading
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +72,7 @@ def check_output(path: Path) -> None:
         raise InputError(f"--output={path}: this is a pipe or a device. Use --output=- for that.")
 
 
-def enhance_files(streams: Streams, jobs: Jobs, bit_rate: int | None) -> int:
+def enhance_files(streams: Streams, jobs: Jobs, bit_rate: int | None, at_once: int = 1) -> int:
     """Returns how many files were enhanced. One bad file does not stop the others."""
     for path in jobs.left_out:
         log.error(
@@ -80,28 +81,37 @@ def enhance_files(streams: Streams, jobs: Jobs, bit_rate: int | None) -> int:
             path,
         )
     sizes = [source.stat().st_size if source.exists() else 0 for source, _ in jobs.pairs]
-    enhanced = 0
-    with progress.bar("Enhancing", sum(sizes), "B") as bar:
-        for (source, target), size, end in zip(
-            jobs.pairs, sizes, itertools.accumulate(sizes), strict=True
-        ):
-            try:
-                _enhance_file(
-                    streams,
-                    source,
-                    target,
-                    bit_rate,
-                    lambda share, size=size: bar.update(share * size),
-                )
-                enhanced += 1
-            except audio.AudioError as error:
-                log.error("%s", error)
-            except OSError as error:
-                log.error(
-                    "%s: not written (%s). Check that place and its room.", target, error.strerror
-                )
-            bar.update(end - bar.n)
-    return enhanced
+    stopped = threading.Event()
+
+    def attempt(pair: tuple[Path, Path], size: int) -> bool:
+        left = float(size)
+
+        def advance(share: float) -> None:
+            nonlocal left
+            if stopped.is_set():
+                raise KeyboardInterrupt
+            left -= share * size
+            bar.update(share * size)
+
+        try:
+            _enhance_file(streams, *pair, bit_rate, advance)
+            return True
+        except audio.AudioError as error:
+            log.error("%s", error)
+        except OSError as error:
+            log.error(
+                "%s: not written (%s). Check that place and its room.", pair[1], error.strerror
+            )
+        finally:
+            bar.update(max(min(left, sum(sizes) - bar.n), 0))
+        return False
+
+    with progress.bar("Enhancing", sum(sizes), "B") as bar, ThreadPoolExecutor(at_once) as pool:
+        try:
+            each = pool.map if at_once > 1 and len(sizes) > 1 else map
+            return sum(each(attempt, jobs.pairs, sizes))
+        finally:
+            stopped.set()
 
 
 def _enhance_file(

@@ -19,6 +19,8 @@ class KerasNetwork:
     Padding changes the U-Nets' output, so signals are never batched or bucketed.
     """
 
+    uses_one_core = False
+
     def __init__(self, model: Model) -> None:
         self.model, self.rate_hz = model, model.rate_hz
         self.hop_samples, self.delay_samples = model.hop_samples, model.delay_samples

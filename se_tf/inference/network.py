@@ -12,6 +12,7 @@ class Network(Protocol):
     hop_samples: int  # 0 unless it is causal.
     delay_samples: int
     piece_samples: int  # How much of a long signal to run at once.
+    uses_one_core: bool  # Then several channels are worth running side by side.
 
     def initial_state(self) -> Any: ...
 

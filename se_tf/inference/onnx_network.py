@@ -15,6 +15,8 @@ _PIECE_HOPS = 128  # The activations of this many stay in a core's cache.
 
 
 class OnnxNetwork:
+    uses_one_core = True
+
     def __init__(self, path: Path) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # The operations are too small to share out.

@@ -1,5 +1,9 @@
 """Enhances audio of any rate and any number of channels, a chunk at a time."""
 
+import functools
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from se_tf import audio
@@ -8,11 +12,26 @@ from se_tf.inference import channels
 from se_tf.inference.high_band import HighBandResampler
 from se_tf.inference.linking import Linker
 from se_tf.inference.network import Network
+from se_tf.util import workers
 from se_tf.util.errors import InputError
 from se_tf.util.setting import Cap, Setting
 
 _RATE = Setting(audio.DEFAULT_RATE_HZ, "", audio.MIN_RATE_HZ, audio.MAX_RATE_HZ)
 _LIMIT = Cap(0.0, low=0)
+_MAX_THREADS = 8  # Each takes memory of its own.
+
+
+@functools.cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_count())
+
+
+if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.
+    os.register_at_fork(after_in_child=_threads.cache_clear)
+
+
+def thread_count() -> int:
+    return min(workers.core_count(), _MAX_THREADS)
 
 
 def _checked(samples: np.ndarray) -> np.ndarray:
@@ -86,7 +105,12 @@ class Stream:
         low, whole = (x.reshape(len(x), len(self._channels)) for x in (chunk, owed))
         if self._rate_hz != self._network.rate_hz:
             low = self._down.resample_chunk(low, last)
-        x = np.stack([own.push(low[:, n], last) for n, own in enumerate(self._channels)], axis=1)
+        # Handing a live hop to another thread would take longer than enhancing it.
+        is_long = len(low) >= self._network.rate_hz or (last and not self._network.hop_samples)
+        each = (
+            _threads().map if is_long and self._network.uses_one_core and low.shape[1] > 1 else map
+        )
+        x = np.stack(list(each(lambda own, x: own.push(x, last), self._channels, low.T)), axis=1)
         if self._keeps_high_band:
             x = self._up_with_high_band.push(low, x, whole, last)
         elif self._rate_hz != self._network.rate_hz:

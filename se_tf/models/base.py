@@ -61,6 +61,12 @@ class Model(keras.layers.Layer):
         """Enhances a whole number of hops. The output runs `delay_samples` behind the input."""
         raise NotImplementedError("stream")
 
+    def avoid_cudnn(self) -> None:
+        """Keras uses it whenever it sees a GPU, but neither XLA nor a CPU can run it."""
+        for layer in self._flatten_layers():
+            if hasattr(layer, "use_cudnn"):
+                layer.use_cudnn = False
+
     def parameter_count(self) -> int:
         return sum(int(np.prod(weight.shape)) for weight in self.trainable_weights)
 

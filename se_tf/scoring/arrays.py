@@ -8,6 +8,7 @@ import numpy as np
 
 from se_tf.scoring import lag, ready_made, recognition
 from se_tf.scoring import metrics as all_metrics
+from se_tf.scoring.metrics import high_band
 from se_tf.scoring.metrics.wer import DEFAULT_LANGUAGE, DEFAULT_RECOGNIZER, WER
 from se_tf.scoring.utterances import Signal
 from se_tf.util.errors import InputError
@@ -67,8 +68,10 @@ def score(
 def _aligned(
     clean: np.ndarray, estimate: np.ndarray, rate_hz: int, remove_lag: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    if (samples := lag.in_samples(clean, estimate, rate_hz)) and not remove_lag:
+    if (samples := lag.in_samples(clean, estimate, rate_hz) or 0) and not remove_lag:
         log.warning("The estimate is off by %d samples. Pass remove_lag=True.", samples)
+    if high_band.is_lost(*(high_band.top_share(x, rate_hz) for x in (clean, estimate))):
+        log.warning("The estimate lacks the band above 8 kHz, which only high_band hears.")
     both: dict[str, Signal] = {"clean": clean, "estimate": estimate}
     ready_made.match_lengths(both, rate_hz, {"estimate": samples}, remove_lag)
     if isinstance(both["estimate"], str):

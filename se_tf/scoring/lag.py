@@ -5,13 +5,16 @@ import numpy as np
 from se_tf.scoring import signals
 from se_tf.scoring.signals import Samples
 
-MAX_SECONDS = 0.5
+MAX_SECONDS = 1
 _MIN_LIKENESS = 0.05  # The share of the signal's energy that the reference explains at the lag.
 _MIN_GAIN = 1.25  # In SI-SDR, as a ratio: about 1 dB.
 
 
-def in_samples(clean: Samples, signal: Samples, rate_hz: int) -> int:
-    """Below zero if the signal is early. It is zero unless a move plainly fits better."""
+def in_samples(clean: Samples, signal: Samples, rate_hz: int) -> int | None:
+    """Below zero if the signal is early, and zero unless a move plainly fits better.
+
+    None means that the two are unlike at every lag.
+    """
     energies = [block @ block for block in signals.blocks(clean)]
     start = int(np.argmax(energies)) * signals.LONG_SAMPLES
     x, y = (signals.part(own, start, start + signals.LONG_SAMPLES) for own in (clean, signal))
@@ -24,5 +27,6 @@ def in_samples(clean: Samples, signal: Samples, rate_hz: int) -> int:
     lags = np.arange(-reach, reach + 1)
     likeness = np.minimum(products[lags] ** 2 / ((x @ x) * (y @ y)), 1 - 1e-12)
     ratios, best = likeness / (1 - likeness), likeness.argmax()
-    is_plain = likeness[best] > _MIN_LIKENESS and ratios[best] > _MIN_GAIN * ratios[reach]
-    return int(lags[best]) if is_plain else 0
+    if likeness[best] < _MIN_LIKENESS:
+        return None
+    return int(lags[best]) if ratios[best] > _MIN_GAIN * ratios[reach] else 0

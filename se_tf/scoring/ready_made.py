@@ -23,7 +23,7 @@ from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 
-_LOST_DB = 20  # A band that is this far under the clean file's is taken to be gone.
+LAG_REMEDY = "Add --remove_lag"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,16 +69,18 @@ class ReadyMade:
             for name in "speaker", "transcript":
                 labels[name] = next(filter(None, (e.columns.get(name) for e in there)), None)
             found = {side: _read(entry, side, rate_hz) for side, entry in entries.items()}
-            lags = _lags(found, rate_hz)
+            fits = _lags(found, rate_hz)
+            lags = {side: samples for side, samples in fits.items() if samples is not None}
             if streams:
                 found["enhanced"] = _enhanced(found["noisy"], streams, rate_hz)
                 lags |= {"enhanced": lags["noisy"]} if "noisy" in lags else {}
             notes = []
             for side in (side for side in entries if lags.get(side)):
                 lags_ms[side].append(ms := 1000 * lags[side] / rate_hz)
-                notes.append(
-                    f"the {side} file {_in_words(ms)}" + ", which was removed" * remove_lag
-                )
+                fate = "was removed" if remove_lag else f"ruins most scores. {LAG_REMEDY}"
+                notes.append(f"the {side} file {_in_words(ms)}, which {fate}")
+            if fits.get("enhanced", 0) is None:
+                notes.append("the enhanced waveform does not resemble the clean one at any lag")
             if _lacks_high_band(entries, found):
                 narrow += 1
                 notes.append("the enhanced file lacks the clean file's band above 8 kHz")
@@ -97,7 +99,7 @@ class ReadyMade:
                 "In %d of %d files, the %s audio %s against the clean (the median). %s",
                 *(len(lags_ms[side]), len(self), side),
                 _in_words(statistics.median_low(lags_ms[side])),
-                "That was removed." if is_removed else "That ruins most scores. Add --remove_lag.",
+                "That was removed." if is_removed else f"That ruins most scores. {LAG_REMEDY}.",
             )
         if narrow:
             log.warning(
@@ -128,7 +130,7 @@ def _enhanced(noisy: Signal, streams: files.Streams, rate_hz: int) -> Signal:
     return signals.OnDisk(blocks) if is_long else np.concatenate(list(blocks))
 
 
-def _lags(found: Mapping[str, Signal], rate_hz: int) -> dict[str, int]:
+def _lags(found: Mapping[str, Signal], rate_hz: int) -> dict[str, int | None]:
     if isinstance(clean := found.get("clean", ""), str):
         return {}
     return {
@@ -138,21 +140,17 @@ def _lags(found: Mapping[str, Signal], rate_hz: int) -> dict[str, int]:
     }
 
 
-def _high_share(path: Path) -> float:
-    """Of the energy in the file's first seconds, whatever rate it is scored at."""
+def _top_share(path: Path) -> float:
+    """At the file's own rate, whatever rate it is scored at."""
     with audio.opened(path) as sound:
-        if sound.format.rate_hz <= 2 * high_band.BAND_HZ[0]:
-            return 0.0
-        x = next(sound.blocks)[: 10 * sound.format.rate_hz, 0].astype(np.float64)
-        return high_band.energy(x, sound.format.rate_hz) / (float(x @ x) + 1e-30)
+        return high_band.top_share(next(sound.blocks)[:, 0], sound.format.rate_hz)
 
 
 def _lacks_high_band(entries: Mapping[str, Entry | None], found: Mapping[str, Signal]) -> bool:
     clean, enhanced = entries.get("clean"), entries.get("enhanced")
     if not (clean and enhanced) or any(isinstance(found[s], str) for s in ("clean", "enhanced")):
         return False
-    floor = _high_share(clean.path) * 10 ** (-_LOST_DB / 10)
-    return floor > 0.1 * high_band.MIN_SHARE and _high_share(enhanced.path) < floor
+    return high_band.is_lost(_top_share(clean.path), _top_share(enhanced.path))
 
 
 def match_lengths(

@@ -10,13 +10,19 @@ from pathlib import Path
 import numpy as np
 
 from se_tf.corpus import tables
+from se_tf.util.errors import InputError
 
 Identity = tuple[object, ...]
 
 
 class Scores:
     def __init__(self, path: Path) -> None:
-        self.path, rows = path, tables.read_manifest(path)
+        try:
+            self.path, rows = path, tables.read_manifest(path)
+        except InputError as error:  # Its remedy is for a list of audio files.
+            raise InputError(
+                f"{str(error).rpartition('. ')[0]}. Restore it, or score again."
+            ) from None
         self._places = [f"{path}, line {line}" for line, _ in rows]
         self._rows = [row for _, row in rows]
         self.columns = list(self._rows[0])
@@ -47,6 +53,10 @@ def identities(reports: Sequence[Scores]) -> list[list[Identity]]:
         ]
         for report in reports
     ]
+
+    stems = [[(*file[:-1], file[-1].rpartition(".")[0].lower()) for file in own] for own in files]
+    if all(len(set(a)) == len(set(b)) for a, b in zip(stems, files, strict=True)):
+        files = stems  # One set may be FLAC, and the other its copy as WAV.
 
     def ending(file: tuple[str, ...], depth: int) -> Identity:
         return file[0], *file[1:][-depth:]

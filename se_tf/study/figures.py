@@ -53,6 +53,7 @@ def _is_narrow(figure: Figure) -> bool:
 def _panels(figure: Figure, count: int, inches: float, **options: Any) -> Any:
     rows = count if _is_narrow(figure) else 1
     figure.set_figheight(0.5 + rows * inches)
+    figure.set_layout_engine("constrained", hspace=0.35 / inches if rows > 1 else 0.02)
     return figure.subplots(rows, count // rows, squeeze=False, **options).ravel()
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from se_tf.corpus import tables
 from se_tf.pages.tabular import Table, signed, span
-from se_tf.scoring import report, stored
+from se_tf.scoring import ready_made, report, stored
 from se_tf.scoring.metrics import METRICS
 from se_tf.scoring.metrics.base import Metric
 from se_tf.study import comparisons, means, paired
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _OVERALL = "overall"
 _SAME_SNR_DB = 0.5  # Cutting a file to the length of an output moves its SNR a little.
+_SAME_SCORE = 0.05
 _SETTINGS = ("sample_rate_hz", "recognizer", "recognizer_language")
 _LOPSIDED = 0.9  # A difference of one sign in this share of the files is worth saying.
 
@@ -83,10 +85,16 @@ def compare(
     """The overall differences are one family, and each is corrected for their number."""
     _check_settings(paths)
     reports = [stored.Scores(path) for path in paths]
+    for own in reports:
+        if count := sum(ready_made.LAG_REMEDY in note for note in own.texts("note")):
+            log.warning(
+                "%s: %d file(s) lag, which ruins most scores. %s, and evaluate again.",
+                *(own.path, count, ready_made.LAG_REMEDY),
+            )
     chosen, (first, *keys) = _metrics(reports, wanted), stored.identities(reports)
     found: list[Difference] = []
-    for label, other, own in zip(labels[1:], reports[1:], keys, strict=True):
-        rows = _paired_rows(reports[0], other, first, own)
+    for label, other, its_keys in zip(labels[1:], reports[1:], keys, strict=True):
+        rows = _paired_rows(reports[0], other, first, its_keys)
         found += _differences(label, reports[0], other, rows, chosen)
     if not found:
         raise InputError("No utterance has a score in both reports. See their missing_reason.")
@@ -112,15 +120,32 @@ def _paired_rows(
         log.warning(
             "%d row(s) are only in %s or only in %s. Left out.", alone, first.path, other.path
         )
-    snrs = first.numbers("snr_db")[rows[0]], other.numbers("snr_db")[rows[1]]
-    if (differs := np.abs(snrs[0] - snrs[1]) > _SAME_SNR_DB).any():
-        at = differs.argmax()
-        raise InputError(
-            f"{other.path}: its noisy audio is not that of {first.path}. The SNR of "
-            f"{first.texts('wav_filename')[rows[0, at]]} is {snrs[1][at]:.1f} dB here and "
-            f"{snrs[0][at]:.1f} dB there. Evaluate both with the same data and mixing flags."
-        )
+    _check_mixes(first, other, rows)
     return rows
+
+
+def _check_mixes(first: stored.Scores, other: stored.Scores, rows: np.ndarray) -> None:
+    def gaps(column: str) -> np.ndarray:
+        return np.nan_to_num(abs(first.numbers(column)[rows[0]] - other.numbers(column)[rows[1]]))
+
+    ours, theirs = (
+        np.array([re.sub(r".*[\\/]|\.\w*$", "", path) for path in own.texts("noise_filename")])[at]
+        for own, at in zip((first, other), rows, strict=True)
+    )
+    for what, differs in {
+        "SNR": gaps("snr_db") > _SAME_SNR_DB,
+        "noise": (ours != theirs) & (ours != "") & (theirs != ""),
+    }.items():
+        if differs.any():
+            raise InputError(
+                f"{other.path}: its noisy audio is not that of {first.path}. The {what} of "
+                f"{first.texts('wav_filename')[rows[0, differs.argmax()]]} differs. Evaluate both "
+                "with the same data and mixing flags."
+            )
+    for name in (name for name in METRICS if np.median(gaps(f"noisy_{name}")) > _SAME_SCORE):
+        log.warning(
+            "%s: its noisy %s differs from the first's. Is it the same set?", other.path, name
+        )
 
 
 def _differences(

@@ -17,8 +17,15 @@ class Devices:
         gpus = runtime.gpu_count()
         self.on_gpu = gpus > 0 and virtual_cpus == 1
         if worker.count > 1:
-            self.strategy = tf.distribute.MultiWorkerMirroredStrategy()
+            # Unless it is asked for NCCL, TensorFlow sends gradients round a ring through the CPUs.
+            kinds = tf.distribute.experimental.CommunicationImplementation
+            options = tf.distribute.experimental.CommunicationOptions(
+                implementation=kinds.NCCL if gpus else kinds.AUTO
+            )
+            self.strategy = tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
         elif virtual_cpus > 1:
+            if gpus:  # Or validation would still run there.
+                tf.config.set_visible_devices([], "GPU")
             parts = [tf.config.LogicalDeviceConfiguration()] * virtual_cpus
             cpu = tf.config.list_physical_devices("CPU")[0]
             tf.config.set_logical_device_configuration(cpu, parts)

@@ -18,7 +18,7 @@ from se_tf.inference import cpu_kernels
 from se_tf.models import checkpoints
 from se_tf.pipeline.batches import Batch, Batches
 from se_tf.pipeline.mixing.settings import degrades
-from se_tf.training import pace, state, step
+from se_tf.training import missing_gpu, pace, state, step
 from se_tf.training.devices import Devices
 from se_tf.training.job import Job, Start
 from se_tf.training.summaries import Summaries
@@ -65,6 +65,7 @@ class Trainer:
         self._progress = self._restore(start)
         self._summaries = Summaries(settings.run, self._train) if self._writes else None
         self._saved_at = self._clock = time.monotonic()
+        self._is_compiled = False
 
     def _restore(self, start: Start) -> state.Progress:
         now = state.Progress()
@@ -138,13 +139,19 @@ class Trainer:
             self._train.steps_per_epoch,
             self._last_step,
         )
-        if not self._devices.on_gpu and models.recipe(spec.name).cpu_part_samples:
+        if self._devices.on_gpu:
+            return
+        why = missing_gpu.explanation if self._settings.devices.virtual_cpus == 1 else str
+        if models.recipe(spec.name).cpu_part_samples:
             log.warning(
                 "No GPU: an epoch of this model will take about %s here. On a CPU use "
-                '--model=light, which learns in minutes%s; with a GPU, pip install ".[gpu]".',
+                "--model=light, which learns in minutes%s. %s",
                 _rough_duration(self._estimate_epoch_seconds()),
                 "" if spec.size == "tiny" else ", or --model_size=tiny",
+                why(),
             )
+        elif missing_gpu.is_unexpected() and (reason := why()):
+            log.warning("No GPU can be used. %s", reason)
 
     def _estimate_epoch_seconds(self) -> float:
         """Times a short forward pass; a training step costs about three of those."""
@@ -165,7 +172,7 @@ class Trainer:
         epoch, first = divmod(now.step, steps)
         with progress.bar(f"Epoch {epoch}", steps, "step", initial=first) as bar:
             for done in range(first + 1, steps + 1):
-                with feed.step() as batch:
+                with self._compiling(requests), feed.step() as batch:
                     self._take_step(batch)
                 bar.set_postfix_str(f"loss {now.epoch_loss_sum / done:.4g}", refresh=False)
                 bar.update()
@@ -186,6 +193,13 @@ class Trainer:
                     raise signals.Interrupted(message, requests.received or 15)
                 if ends:
                     return
+
+    def _compiling(self, requests: signals.StopRequests) -> contextlib.AbstractContextManager[None]:
+        """For a step. Before the first there is nothing to save, so Ctrl-C need not wait for it."""
+        if self._is_compiled:
+            return contextlib.nullcontext()
+        self._is_compiled = True
+        return requests.obeyed_at_once("Compiling the training step, which can take a minute.")
 
     def _take_step(self, batch: Batch) -> None:
         now, settings = self._progress, self._settings.optimizer

@@ -89,6 +89,8 @@ class Stepper:
             self.average = models.build(spec, seed=seed)
             for model in self.model, self.average:
                 _freeze_others(model, settings.train_layers or "")
+                if self.xla or not devices.on_gpu:
+                    model.avoid_cudnn()
             self._steps_taken = tf.Variable(0, dtype=tf.int64)
             self._moments = [
                 [tf.Variable(tf.zeros(weight.shape)) for _ in "mv"]

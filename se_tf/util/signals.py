@@ -1,10 +1,15 @@
 """Lets a run save before SIGINT or SIGTERM ends it."""
 
+import contextlib
+import logging
 import os
 import signal
 import subprocess
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any
+
+log = logging.getLogger(__name__)
 
 # Asks a child to save and stop. On Windows SIGTERM kills at once, and Ctrl-Break reaches only a
 # child that was started with these flags.
@@ -34,6 +39,17 @@ class StopRequests:
     def __exit__(self, *error: Any) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, handler or signal.SIG_DFL)
+
+    @contextlib.contextmanager
+    def obeyed_at_once(self, message: str) -> Iterator[None]:
+        """Inside the block, Ctrl-C ends the process even while native code is at work."""
+        handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
+        log.info("%s", message)
+        try:
+            yield
+        finally:
+            if not self.received:
+                signal.signal(signal.SIGINT, handler)
 
     def _note(self, number: int, frame: FrameType | None) -> None:
         if not self.received:

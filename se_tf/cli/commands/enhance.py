@@ -22,7 +22,8 @@ from se_tf.cli import command, loading
 from se_tf.cli.arguments import Given
 from se_tf.cli.config import Config
 from se_tf.cli.usage import Usage
-from se_tf.inference import files
+from se_tf.inference import files, stream
+from se_tf.models import checkpoints
 from se_tf.util import atomic
 from se_tf.util.errors import InputError
 
@@ -70,7 +71,10 @@ def main(given: Given, *bare: str) -> int:
         overwrite=config["overwrite"],
         skip_existing=config["skip_existing"],
     )
-    enhanced = files.enhance_files(_streams(config), jobs, _bit_rate(config))
+    # TensorFlow spreads one file over the cores by itself.
+    is_onnx = checkpoints.CheckpointFolder(config["checkpoint_dir"]).runs_on_onnx()
+    at_once = stream.thread_count() if is_onnx else 1
+    enhanced = files.enhance_files(_streams(config), jobs, _bit_rate(config), at_once)
     total = len(jobs.pairs) + len(jobs.left_out)
     skipped = f"; skipped {jobs.done_before} that exist" if jobs.done_before else ""
     print(f"Enhanced {enhanced} of {total} file(s) into {config['output']}{skipped}")

@@ -90,7 +90,7 @@ def _score_ready_made(config: Config) -> None:
     name = "ready_made" if clean else "no_reference"
     named = {name: (found.utterances(streams, read_hz, config["remove_lag"]), len(found))}
     rows = steps.score_and_report(config, named, about, chosen, rate_hz)[name]
-    if not clean and all(row["missing_reason"] for row in rows):
+    if all(row[f"enhanced_{metric.name}"] is None for row in rows for metric in chosen):
         raise InputError(
             f"No file could be scored ({rows[0]['missing_reason']}). See "
             f"{config['report_dir'] / report.FILE_NAMES[0]}."

@@ -12,9 +12,6 @@ import mmap
 import os
 import shutil
 import sqlite3
-import threading
-import time
-import weakref
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -34,7 +31,6 @@ _RECORDINGS = """recordings (
     start INTEGER PRIMARY KEY, path BLOB, stamp TEXT, length INTEGER, checksum INTEGER,
     power REAL, onset INTEGER, block_power BLOB)"""
 _BANDS = "bands (start INTEGER PRIMARY KEY, band_hz REAL)"
-_RELEASE_SECONDS = 0.1
 
 
 def load(
@@ -178,15 +174,4 @@ def _mapped(path: Path, length: int) -> np.ndarray:
     address = np.frombuffer(mapping, np.float32).ctypes.data
     view = (ctypes.c_float * length).from_address(address)
     view.mapping = mapping  # type: ignore[attr-defined]  # Keeps it alive.
-    if advice := getattr(mmap, "MADV_DONTNEED", None):  # Windows has none.
-        arguments = weakref.ref(mapping), advice
-        threading.Thread(target=_release_pages, args=arguments, daemon=True).start()
     return np.frombuffer(memoryview(view), np.float32)
-
-
-def _release_pages(reference: "weakref.ref[mmap.mmap]", advice: int) -> None:
-    """Pages that were read stay in the system's file cache, but stop counting as our memory."""
-    while (mapping := reference()) is not None:
-        mapping.madvise(advice)
-        del mapping
-        time.sleep(_RELEASE_SECONDS)

@@ -25,13 +25,15 @@ class Store:
     measurements: dict[Path, measure.Measurements] = dataclasses.field(default_factory=dict)
 
 
-def available_memory_bytes() -> int:
+def available_memory_bytes(root: Path = Path("/")) -> int:
     """Free memory, within the limit of this process's container or Slurm job."""
     free = int(psutil.virtual_memory().available)
-    membership = Path("/proc/self/cgroup")
+    membership = root / "proc/self/cgroup"
     for line in membership.read_text().splitlines() if membership.exists() else ():
-        group = Path("/sys/fs/cgroup" + line.split(":", 2)[2])
-        for limit in (folder / "memory.max" for folder in (group, *group.parents)):
+        _, controllers, name = line.split(":", 2)  # Version 2 names no controller.
+        group = root / "sys/fs/cgroup" / controllers / name.lstrip("/")
+        file = "memory.limit_in_bytes" if controllers else "memory.max"
+        for limit in (folder / file for folder in (group, *group.parents)):
             if limit.exists() and (text := limit.read_text().strip()).isdigit():
                 free = min(free, int(text))
     return free

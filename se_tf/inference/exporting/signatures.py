@@ -26,6 +26,8 @@ def _widths(model: Model) -> list[int]:
 
 
 def whole(model: Model, chosen: kernels.Kernels) -> Any:
+    model.avoid_cudnn()
+
     def enhance(noisy: tf.Tensor) -> dict[str, tf.Tensor]:
         with kernels.using(chosen):
             return {OUTPUTS[0]: model.call(noisy)}
@@ -35,6 +37,7 @@ def whole(model: Model, chosen: kernels.Kernels) -> Any:
 
 def streaming(model: Model, chosen: kernels.Kernels, samples: int | None = None) -> Any:
     """All the state is one vector, which starts as zeros."""
+    model.avoid_cudnn()
     ends = [0, *itertools.accumulate(_widths(model))]
 
     def stream(noisy: tf.Tensor, state: tf.Tensor) -> dict[str, tf.Tensor]:
