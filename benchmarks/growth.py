@@ -1,4 +1,4 @@
-"""Measures start-up, an epoch of mixing and peak memory of se_tf.train as the corpus grows.
+"""Measures start-up, an epoch of mixing and own memory of se_tf.train as the corpus grows.
 
   python -m benchmarks.growth --corpus DIR [--scratch DIR]
 
@@ -10,7 +10,6 @@ import argparse
 import contextlib
 import itertools
 import json
-import resource
 import runpy
 import subprocess
 import sys
@@ -22,6 +21,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+import psutil
 
 from benchmarks import contestants
 from benchmarks.contestants import BATCH_SIZE, RATE_HZ
@@ -79,6 +79,8 @@ def watch_training(steps_per_epoch: int, flags: list[str]) -> None:
             for _ in range(steps_per_epoch):
                 next(self._iterator)
             figures["epoch"] = time.monotonic() - started - figures["start"]
+            memory = psutil.Process().memory_info()  # Pages of files can be reclaimed.
+            figures["own_gb"] = (memory.rss - memory.shared) / 1e9
             return self
 
     with (
@@ -87,8 +89,7 @@ def watch_training(steps_per_epoch: int, flags: list[str]) -> None:
         contextlib.suppress(SystemExit),
     ):
         runpy.run_module("se_tf.train", run_name="__main__")
-    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    print(json.dumps({"start": figures["start"], "epoch": figures["epoch"], "peak_gb": peak_gb}))
+    print(json.dumps(figures))
 
 
 def _measure(folder: Path, rows: int, run: str) -> Any:
@@ -115,7 +116,7 @@ def main() -> None:
     parser.add_argument("--scratch", type=Path, help="default: the system's temporary folder")
     parser.add_argument("--only", nargs="+", choices=SIZES, default=SIZES)
     given = parser.parse_args()
-    print("size     rows  first start  second start    epoch  peak memory", flush=True)
+    print("size     rows  first start  second start    epoch   own memory", flush=True)
     for size in given.only:
         with tempfile.TemporaryDirectory(prefix="se_tf-growth-", dir=given.scratch) as name:
             folder = Path(name).resolve()
@@ -123,7 +124,7 @@ def main() -> None:
             cold, warm = (_measure(folder, rows, run) for run in ("cold", "warm"))
         print(
             f"{size:5}{rows:8}{cold['start']:11.1f} s{warm['start']:12.1f} s{warm['epoch']:7.2f} s"
-            f"{max(cold['peak_gb'], warm['peak_gb']):10.2f} GB",
+            f"{max(cold['own_gb'], warm['own_gb']):10.2f} GB",
             flush=True,
         )
 

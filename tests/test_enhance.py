@@ -14,7 +14,7 @@ import soundfile
 import se_tf
 from se_tf import audio
 from se_tf.audio import pcm, saving
-from se_tf.util import atomic
+from se_tf.util import atomic, workers
 from tests import helpers
 from tests.helpers import hiss, run_here, write
 
@@ -284,3 +284,20 @@ def test_the_se_tf_command_lists_every_command():
     assert se_tf_says("--version") == f"se-tf {se_tf.__version__}\n"
     for words in (["denoise"], ["help", "denoise"]):
         assert "'denoise' is no command" in helpers.run("-m", "se_tf", *words).refusal()
+
+
+def test_files_and_channels_side_by_side_give_what_one_at_a_time_does(
+    tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(workers, "core_count", lambda: 3)
+    signals = helpers.hiss(0, 4 * 20000 * 3).reshape(4, -1, 3)
+    for number, samples in enumerate(signals):
+        helpers.write(tmp_path / f"in/{number}.wav", samples)
+    (tmp_path / "in/bad.wav").write_text("Not sound.")
+    result = helpers.run_here(capsys, "enhance", tmp_path / "in", tmp_path / "out")
+    assert "bad.wav" in result.refusal() and "Enhanced 4 of 5" in result.out
+    enhancer = se_tf.Enhancer.load()
+    for number, samples in enumerate(signals):
+        expected = np.stack([enhancer.enhance(channel) for channel in samples.T], axis=1)
+        found = soundfile.read(tmp_path / f"out/{number}.wav")[0]
+        np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -71,6 +71,15 @@ def test_a_run_that_is_killed_and_signalled_ends_as_an_unbroken_one(flags, unbro
     assert not list(tmp_path.glob(".*"))
 
 
+@pytest.mark.slow
+def test_ctrl_c_does_not_wait_for_the_compiler(small, tmp_path):
+    flags = "--flagfile", small / "data.flags", "--load_checkpoint_dir=shipped"
+    process = helpers.start("-m", "se_tf.train", *flags, "--checkpoint_dir", tmp_path)
+    next(line for line in process.stderr if line.startswith("Compiling"))
+    process.send_signal(signal.SIGINT)
+    assert helpers.finish(process).status == -signal.SIGINT and kills.saved_step(tmp_path) == 0
+
+
 def test_a_full_disk_is_named_and_leaves_the_checkpoints_whole(flags, unbroken, copy):
     def limit_file_size():  # Room for the weights, but not for the larger training state.
         size = 2 * (copy / "weights.npz").stat().st_size

@@ -21,6 +21,7 @@ from se_tf.pipeline.mixing.settings import FOR_TRAINING, UNTOUCHED, MixSettings
 from se_tf.pipeline.sampling import mixes, sampler, strata
 from se_tf.pipeline.sampling.settings import STEADY, BatchSchedule, BatchSettings
 from se_tf.pipeline.windows import Rows, Windows
+from se_tf.util import workers
 from se_tf.util.errors import named
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ Keys = tuple[str, ...] | None  # The parts of a batch to compute; None is all of
 
 _plain = tf.autograph.experimental.do_not_convert  # Tracing is several times faster without it.
 _PREFETCHED_BATCHES = 4
+_MAX_THREADS = 16
 _LOOPED = ("noise", "talkers")
 
 
@@ -75,6 +77,9 @@ class Batches:
                 "wav_filename": tf.constant([os.fsencode(entry.path) for entry in entries]),
                 "transcript": tf.constant([e.columns.get("transcript", "") for e in entries]),
             }
+        # Without effects, mixing spends longer waking more threads than working.
+        is_heavy = bool(self._planner.effects) and not self._is_fixed
+        self._threads = min(workers.core_count(), _MAX_THREADS) if is_heavy else 1
         self._traced: dict[Keys, Any] = {}  # From a dataset of plans to that of their batches.
 
     @classmethod
@@ -149,9 +154,8 @@ class Batches:
                 autograph=False,
             )
         options = tf.data.Options()
-        # More threads only pay for decoding; mixing alone spends longer waking them than working.
-        if self.split.speech.store.samples is not None:
-            options.threading.private_threadpool_size = 1
+        if self.split.speech.store.samples is not None:  # Decoding takes all the threads.
+            options.threading.private_threadpool_size = self._threads
         options.threading.max_intra_op_parallelism = 1
         options.autotune.enabled = False
         options.experimental_optimization.apply_default_optimizations = False
@@ -202,14 +206,19 @@ class Batches:
             batches = sampler.round_robin(rows, self.strata, self.batch_size)
             return tf.data.Dataset.zip((batches, slices(plan["speech"])))
 
+        def mapped(dataset: tf.data.Dataset, function: Any) -> tf.data.Dataset:
+            if self._threads == 1:
+                return dataset.map(_plain(function))
+            return dataset.map(_plain(function), self._threads, deterministic=True)
+
         def source(kind: str) -> tf.data.Dataset:
             windows = _plain(lambda _, p: slices((p["sources"][kind], p["speech"]["length"])))
-            return plans.flat_map(windows).map(_plain(lambda *x: self._read_source(kind, *x)))
+            return mapped(plans.flat_map(windows), lambda *x: self._read_source(kind, *x))
 
         streams = {kind: source(kind) for kind in self._planner.sources}
         # Speech is cut where it is mixed: a further `map` would cost a thread switch.
         streams["speech"] = plans.flat_map(_plain(speech))
-        mixed = tf.data.Dataset.zip(streams).map(_plain(lambda parts: self._mixed(parts, keys)))
+        mixed = mapped(tf.data.Dataset.zip(streams), lambda parts: self._mixed(parts, keys))
         return mixed.prefetch(_PREFETCHED_BATCHES)
 
     def _width(self, lengths: tf.Tensor) -> int | tf.Tensor:

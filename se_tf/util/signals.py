@@ -43,6 +43,8 @@ class StopRequests:
     @contextlib.contextmanager
     def obeyed_at_once(self, message: str) -> Iterator[None]:
         """Inside the block, Ctrl-C ends the process even while native code is at work."""
+        if self.received == signal.SIGINT:
+            raise KeyboardInterrupt
         handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
         log.info("%s", message)
         try:
