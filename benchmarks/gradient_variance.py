@@ -2,26 +2,24 @@
 
   python -m benchmarks.gradient_variance runs/cr crop_snr mix_snr f3_mean placebo
 
-It uses the run's own training data and batch flags, and its last weights.
+It uses the run's own training data and batch flags, and its last weights. The samplers' epochs hold
+much the same examples, so the interval is over epochs.
 """
 
 import dataclasses
-import itertools
 
 import numpy as np
 
 from se_tf.cli import command, loading, saved_flags, steps
 from se_tf.pipeline.sampling import strata
-from se_tf.study import variance
-
-_RESAMPLES = 200
+from se_tf.study import paired, variance
 
 
 def main() -> None:
     parser = command.ScriptParser(__doc__)
     parser.add_argument("run")
     parser.add_argument("samplers", nargs="+")
-    parser.add_argument("--batches", type=int, default=300)
+    parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--examples", type=int, default=480, help="for the prediction")
     given = parser.parse_args()
     flags = {"checkpoint_dir": given.run, "load_evaluate": "last"}
@@ -36,24 +34,23 @@ def main() -> None:
     print(variance.table(predicted, size).text(), flush=True)
     gradient = SampledGradients(model, size, round(settings.crop_seconds * split.rate_hz))
 
-    def squares(sampler: str) -> np.ndarray:
+    def variances(sampler: str) -> np.ndarray:
         # Another seed than the prediction's, so that the two share no example.
         own = dataclasses.replace(settings, stratify_by=sampler, seed=settings.seed + 1)
         groups = strata.arrange(split.speech, own)[1]
-        stream = Batches.for_training(split, config.mix, groups, size, own).stream()
-        found = np.stack([gradient.of(x) for x in itertools.islice(stream, given.batches)])
-        return np.square(found - found.mean(0), dtype=np.float64)
+        batches = Batches.for_training(split, config.mix, groups, size, own)
+        epochs = (list(map(gradient.of, batches.epoch(n))) for n in range(given.epochs))
+        return np.stack([np.var(found, axis=0, dtype=np.float64) for found in epochs])
 
-    random = squares("none")
-    counts = np.random.default_rng(0).poisson(size=(2, _RESAMPLES, given.batches))
+    random = variances("none")
     print("| strata | predicted fall in variance, % | measured, % |\n|---|---|---|")
     for sampler in given.samplers:
-        own = squares(sampler)
+        own = variances(sampler)
         # Scaling by one side's own variance would favour the other side.
         scales = 1 / (random.mean(0) + own.mean(0) + 1e-60)
-        both = np.stack([own @ scales, random @ scales])
-        again = np.einsum("srb,sb->sr", counts, both) / counts.sum(2)
-        fall, margin = 1 - both[0].mean() / both[1].mean(), 1.96 * np.std(again[0] / again[1])
+        falls = 1 - own @ scales / (random @ scales)
+        measured = paired.estimate(falls[None], range(given.epochs))
+        fall, margin = measured.mean, measured.margin() or np.nan
         middle, low, high = (100 * (1 - size / x) for x in predicted[sampler].batch_sizes(size))
         cells = f"{middle:.1f} ({low:.1f} to {high:.1f}) | {100 * fall:.1f} ± {100 * margin:.1f}"
         print(f"| `{sampler}` | {cells} |", flush=True)

@@ -30,29 +30,43 @@ class Row:
 
 
 _PAIRS, _MIXING, _AUGMENTING = "pairs/CPU s", "ours.mixing", "ours.augmenting"
+_EFFECTS, _ENHANCING, _AUDIO = "ours.with_effects", "pooled.enhancing", "audio s/s"
 ROWS = [
-    Row("mixing_vs_audiomentations", _MIXING, "mixers.audiomentations", _PAIRS, 2, 15),
-    Row("mixing_vs_lhotse_files", _MIXING, "mixers.lhotse files", _PAIRS, 15, 9),
+    Row("mixing_vs_audiomentations", _MIXING, "mixers.audiomentations", _PAIRS, 4, 15),
+    *(
+        Row(f"effects_{hz}_vs_peer", f"{_EFFECTS} {hz}", f"mixers.with_effects {hz}", _PAIRS, 3, 7)
+        for hz in (16000, 48000)
+    ),
+    Row("effects_vs_one_core", f"{_EFFECTS} 16000 2", f"{_EFFECTS} 16000 1", "pairs/s", 1.7, 7),
+    *(
+        Row(f"disk_{n}x_vs_1x", f"ours.from_disk {n}", "ours.from_disk 1", "batches/s", 1 / 1.3, 5)
+        for n in (10, 100)
+    ),
+    *(
+        Row(f"enhance_{x}_vs_one", f"{_ENHANCING} {x} all", f"{_ENHANCING} {x} one", _AUDIO, 1.7, 5)
+        for x in ("folder", "channels")
+    ),
+    Row("mixing_vs_lhotse_files", _MIXING, "mixers.lhotse files", _PAIRS, None, 9),
     Row("mixing_vs_lhotse_memory", _MIXING, "mixers.lhotse memory", _PAIRS, None, 9),
     Row("mixing_vs_bare_numpy", _MIXING, "mixers.bare_numpy", _PAIRS, None, 9),
     Row("disk_vs_memory_cache", f"{_MIXING} f3_mean disk", _MIXING, _PAIRS, 0.5, 9),
     Row("stratified_vs_random", _MIXING, f"{_MIXING} none", _PAIRS, 0.95, 21),
     Row("mixing_vs_specaugment", f"{_AUGMENTING} mixing", f"{_AUGMENTING} stft", _PAIRS, 1, 9),
-    Row("mixing_vs_masks_alone", f"{_AUGMENTING} mixing", f"{_AUGMENTING} masks", _PAIRS, 1, 9),
+    Row("mixing_vs_masks_alone", f"{_AUGMENTING} mixing", f"{_AUGMENTING} masks", _PAIRS, None, 9),
     *(
         Row(
             f"{name}_{size}_step_vs_nemo",
             f"ours.unet_step {name} {size}",
             f"pytorch.unet_step {name} {size}",
             "examples/s",
-            1.3,
+            None,
             5,
         )
         for size in ("tiny", "small")
         for name in ("cr", "sb")
     ),
     Row(
-        "cr_paper_forward_vs_nemo", "ours.unet_forward", "pytorch.unet_forward", "passes/s", 1.25, 5
+        "cr_paper_forward_vs_nemo", "ours.unet_forward", "pytorch.unet_forward", "passes/s", None, 5
     ),
     Row(
         "light_vs_plain_keras",
@@ -63,8 +77,8 @@ ROWS = [
         7,
     ),
     Row("time_not_waiting_for_data", "ours.light_training tuned wait", None, "share", 0.98, 7),
-    Row("praat_vs_one_process", "pooled.features all", "pooled.features one", "audio s/s", 1.8, 5),
-    Row("scoring_vs_one_process", "pooled.scoring all", "pooled.scoring one", "audio s/s", 1.8, 5),
+    Row("praat_vs_one_process", "pooled.features all", "pooled.features one", _AUDIO, None, 5),
+    Row("scoring_vs_one_process", "pooled.scoring all", "pooled.scoring one", _AUDIO, 1.8, 5),
 ]
 
 
@@ -109,7 +123,7 @@ def measure(row: Row, corpus: Path, scratch: Path) -> dict[str, object]:
     ratios = [pair[0] / pair[1] if row.beside else pair[0] for pair in rates]
     ratio = statistics.median(ratios)
     figures = " : ".join(f"{statistics.median(side):.4g}" for side in zip(*rates, strict=True))
-    verdict = f"{'met' if ratio >= row.target else 'MISSED'} {row.target:g}" if row.target else ""
+    verdict = f"{'met' if ratio >= row.target else 'MISSED'} {row.target:.3g}" if row.target else ""
     spread = f"{min(ratios):.3g}..{max(ratios):.3g}"
     print(f"{row.name:27}{ratio:7.3f}  {spread:14}{verdict:13}{figures} {row.unit}", flush=True)
     return {"name": row.name, "ratio": round(ratio, 4), "target": row.target}

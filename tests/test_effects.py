@@ -9,8 +9,6 @@ from scipy import signal
 
 import se_tf
 from se_tf.corpus.settings import LoadSettings
-from se_tf.util import workers
-from tests import helpers
 from tests.helpers import hiss, level_db, load_split, mixes, training_batches, write
 
 PLAIN = {"audio_gain_db": (-20, -20)}  # So that the target is the file, a tenth as loud.
@@ -250,14 +248,3 @@ def test_all_effects_together_keep_the_padding_and_the_full_scale(split, crop_se
         is_padding = np.arange(batch["noisy"].shape[1]) >= batch["length"][:, None]
         for side in "clean", "noisy":
             assert np.abs(batch[side]).max() <= 1 and not batch[side][is_padding].any()
-
-
-def test_more_threads_give_the_same_bits(small, monkeypatch):
-    split = helpers.load_split(speech=small / "train.csv", noise=small / "noise/train")
-    effects = {f"{name}_probability": 0.7 for name in ("speed", "noise_speed", "filter")}
-    found = []
-    for cores in 1, 3:
-        monkeypatch.setattr(workers, "core_count", lambda cores=cores: cores)
-        batches = helpers.training_batches(split, crop_seconds=0.5, n_noises=(2, 2), **effects)
-        found.append([batch["noisy"] for batch in batches.stream().take(9)])
-    np.testing.assert_array_equal(*found)

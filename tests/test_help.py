@@ -78,7 +78,7 @@ def test_enhance_takes_two_names_and_spares_a_second_recording(tmp_path, capsys)
         ({"stratify_by": "jitter"}, "stratify_by='jitter'"),
         ({"stratify_by": 3}, "stratify_by=3"),
         ({"crop_seconds": 0.01}, "crop_seconds=0.01"),
-        ({"crop_seconds": None}, "crop_seconds=None"),
+        ({"crop_seconds": "2"}, "crop_seconds='2'"),
         ({"seed": "a"}, "seed='a'"),
         ({"model_rate_hz": 44100}, "model_rate_hz=44100: must be one of 8000, 16000"),
         ({"mix": {"snr_db": (0, 1)}}, "must be an se_tf.MixSettings"),

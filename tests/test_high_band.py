@@ -13,7 +13,7 @@ from tests.helpers import hiss, level_db, run_here, write
 class Scaling:
     """A network that multiplies each sample by a function of its time."""
 
-    rate_hz, delay_samples = 16000, 0
+    rate_hz, delay_samples, uses_one_core = 16000, 0, False
 
     def __init__(self, gain, hop_samples=256):
         self.gain, self.hop_samples, self.piece_samples = gain, hop_samples, 32768

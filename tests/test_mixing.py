@@ -154,6 +154,7 @@ def test_the_number_of_threads_changes_no_bit(small, tmp_path):
         flags = ["--flagfile", small / "data.flags", "--output_dir", tmp_path / threads]
         flags += ["--audio_aug_filter_probability=0.5", "--crop_seconds=0"]
         names = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS")
+        names += ("LOKY_MAX_CPU_COUNT",)  # It caps the threads that mix.
         return helpers.start("-m", "se_tf.mix", *flags, environment=dict.fromkeys(names, threads))
 
     def digests(folder):

@@ -212,6 +212,7 @@ def test_chunks_of_a_long_file_join_without_a_seam(seconds):
 def test_pieces_that_disagree_fade_into_each_other():
     class Stepping:
         rate_hz, hop_samples, piece_samples, calls = 16000, 0, 32000, 0
+        uses_one_core = False
 
         def run(self, samples, state):
             self.calls += 1

@@ -144,7 +144,7 @@ def test_fine_tuning_starts_from_the_trained_weights(small, unbroken, tmp_path, 
     run_here(capsys, "train", *flags).check()
     weights, about = CheckpointFolder(tmp_path).read_weights()
     np.testing.assert_equal(weights, CheckpointFolder(unbroken).read_weights()[0])
-    assert about["step"] == 1
+    assert about["step"] == 0  # With a rate of 0, no step does better than the start.
     assert "This run is complete" in run_here(capsys, "train", *flags).check().err
     other = ["--load_checkpoint_dir", tmp_path / "other"]
     assert f"began from {unbroken}" in run_here(capsys, "train", *flags, *other).refusal()
@@ -157,7 +157,7 @@ def test_a_fine_tuned_run_in_the_default_folder_scores_itself(
     flags = ["--flagfile", small / "data.flags", "--load_checkpoint_dir", unbroken, *QUICK[2:]]
     run_here(capsys, "train", *flags, "--max_steps=1", "--limit_test=1").check()
     summary = json.loads((tmp_path / "se_tf/checkpoints/report/summary.json").read_text())
-    assert summary["step"] == 1
+    assert summary["checkpoint_dir"] == str(tmp_path / "se_tf/checkpoints")
 
 
 def test_a_moved_run_takes_its_summaries_along(copy, capsys):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+import soxr
 
 Repeat = Callable[[], float]
 
@@ -18,6 +19,7 @@ RATE_HZ = 16000
 CROP_SAMPLES = 32640
 BATCH_SIZE = 8
 SNR_DB = (-6, 14)
+EFFECTS = {"speed": 0.7, "noise_speed": 0.6, "filter": 0.6, "room": 0.15}  # The shipped recipe's.
 
 
 def per_cpu_second(work: Callable[[], object], count: int) -> Repeat:
@@ -46,12 +48,22 @@ def speech_paths(corpus: Path, split: str = "train") -> list[Path]:
         return [corpus / row["wav_filename"] for row in csv.DictReader(file)]
 
 
-def noise_paths(corpus: Path) -> list[Path]:
-    return sorted(path for path in (corpus / "noise/train").rglob("*") if path.is_file())
+def noise_paths(corpus: Path, split: str = "train") -> list[Path]:
+    return sorted(path for path in (corpus / "noise" / split).rglob("*") if path.is_file())
 
 
-def read(path: Path) -> np.ndarray:
-    return soundfile.read(path, dtype="float32")[0]
+def rooms(scratch: Path, rate_hz: int) -> Path:
+    """A folder of made-up impulse responses of 1 s. What they hold does not change the work."""
+    (folder := scratch / f"rooms{rate_hz}").mkdir(exist_ok=True)
+    for number in range(8):
+        tail = np.random.default_rng(number).standard_normal(rate_hz) * np.logspace(-2, -5, rate_hz)
+        soundfile.write(folder / f"{number}.wav", np.r_[0.9, tail[1:]], rate_hz, "FLOAT")
+    return folder
+
+
+def read(path: Path, rate_hz: int = RATE_HZ) -> np.ndarray:
+    samples = soundfile.read(path, dtype="float32")[0]
+    return samples if rate_hz == RATE_HZ else soxr.resample(samples, RATE_HZ, rate_hz)
 
 
 def random_audio(batch_size: int) -> np.ndarray:

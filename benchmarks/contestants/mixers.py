@@ -13,24 +13,25 @@ from benchmarks import contestants
 from benchmarks.contestants import BATCH_SIZE, CROP_SAMPLES, RATE_HZ, SNR_DB, Repeat
 
 
-def _as_wav(paths: list[Path], folder: Path) -> list[Path]:
+def _as_wav(paths: list[Path], folder: Path, rate_hz: int = RATE_HZ) -> list[Path]:
     """16-bit WAV, which is far faster to read than the corpus's Ogg and FLAC."""
     folder.mkdir(exist_ok=True)
     copies = [folder / f"{number}.wav" for number in range(len(paths))]
     for path, copy in zip(paths, copies, strict=True):
         if not copy.exists():
-            soundfile.write(copy, contestants.read(path), RATE_HZ)
+            soundfile.write(copy, contestants.read(path, rate_hz), rate_hz)
     return copies
 
 
-def _crops(paths: list[Path]) -> Iterator[np.ndarray]:
+def _crops(paths: list[Path], rate_hz: int = RATE_HZ) -> Iterator[np.ndarray]:
     """Random views of audio that is decoded and padded beforehand."""
-    signals = [np.pad(x, (0, max(CROP_SAMPLES - len(x), 0))) for x in map(contestants.read, paths)]
+    size, read = CROP_SAMPLES * rate_hz // RATE_HZ, (contestants.read(p, rate_hz) for p in paths)
+    signals = [np.pad(x, (0, max(size - len(x), 0))) for x in read]
     while True:
         random.shuffle(signals)
         for signal in signals:
-            start = random.randint(0, len(signal) - CROP_SAMPLES)
-            yield signal[start : start + CROP_SAMPLES]
+            start = random.randint(0, len(signal) - size)
+            yield signal[start : start + size]
 
 
 def bare_numpy(corpus: Path, scratch: Path) -> Repeat:
@@ -63,6 +64,36 @@ def audiomentations(corpus: Path, scratch: Path) -> Repeat:
         return np.stack(clean), np.stack([add_noise(crop, RATE_HZ) for crop in clean])
 
     return contestants.per_cpu_second(batch, 500)
+
+
+def with_effects(corpus: Path, scratch: Path, rate: str) -> Repeat:
+    """Its nearest effects: `Resample` for the speed, and one second-order filter."""
+    import audiomentations as peer
+
+    warnings.simplefilter("ignore")
+    rate_hz, chances = int(rate), contestants.EFFECTS
+
+    def varied(chance: float, slowest: float, fastest: float) -> list[object]:
+        rates = round(rate_hz / fastest), round(rate_hz / slowest)
+        return [peer.Resample(*rates, p=chance), peer.PeakingFilter(p=chances["filter"])]
+
+    of_speech = peer.Compose(
+        [
+            *varied(chances["speed"], 0.85, 1.2),
+            peer.AdjustDuration(duration_samples=CROP_SAMPLES * rate_hz // RATE_HZ, p=1),
+            peer.ApplyImpulseResponse(contestants.rooms(scratch, rate_hz), p=chances["room"]),
+        ]
+    )
+    noise = _as_wav(contestants.noise_paths(corpus, "dev"), scratch / f"noise{rate}", rate_hz)
+    of_noise = peer.Compose(varied(chances["noise_speed"], 0.75, 1.33))
+    add = peer.AddBackgroundNoise(noise, *SNR_DB, noise_transform=of_noise, p=1)
+    speech = _crops(contestants.speech_paths(corpus, "dev"), rate_hz)
+
+    def batch() -> tuple[np.ndarray, np.ndarray]:
+        clean = [of_speech(crop, rate_hz) for crop in itertools.islice(speech, BATCH_SIZE)]
+        return np.stack(clean), np.stack([add(add(crop, rate_hz), rate_hz) for crop in clean])
+
+    return contestants.per_cpu_second(batch, 30 * RATE_HZ // rate_hz)
 
 
 def lhotse(corpus: Path, scratch: Path, where: str) -> Repeat:

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
 
 from benchmarks import contestants
 from benchmarks.contestants import BATCH_SIZE, CROP_SAMPLES, RATE_HZ, Repeat
-from se_tf import models
+from se_tf import audio, models
 from se_tf.corpus import splits
 from se_tf.corpus.settings import LoadSettings, Sources
 from se_tf.inference.enhancer import Enhancer
@@ -21,6 +22,7 @@ from se_tf.pipeline.sampling import strata
 from se_tf.pipeline.sampling.settings import BatchSettings
 from se_tf.training import cluster, devices, pace, step
 from se_tf.training.settings import DeviceSettings, OptimizerSettings
+from se_tf.util import workers
 
 _KEYS = (*step.INPUTS, "row")
 
@@ -42,6 +44,48 @@ def _drain(dataset: tf.data.Dataset, count: int = 1000) -> Repeat:
 def mixing(corpus: Path, scratch: Path, feature: str = "f3_mean", where: str = "memory") -> Repeat:
     cache = scratch / "cache" if where == "disk" else None
     return _drain(_batches(corpus, feature, cache).stream(keys=_KEYS))
+
+
+def with_effects(corpus: Path, scratch: Path, rate: str, cores: str = "") -> Repeat:
+    """With `cores`, on that many and by the clock. Otherwise it is for each CPU second."""
+    rate_hz, chances = int(rate), contestants.EFFECTS
+    rooms = contestants.rooms(scratch, rate_hz)
+    sources = Sources(
+        speech=corpus / "dev.csv", noise=corpus / "noise/dev", impulse_responses=rooms
+    )
+    split = splits.load({"train": sources}, LoadSettings(rate_hz=rate_hz)).splits["train"]
+    mix = MixSettings(
+        snr_db=contestants.SNR_DB,
+        n_noises=(2, 2),
+        reverb_probability=0,
+        **{f"{name}_probability": chance for name, chance in chances.items()},
+    )
+    request = BatchSettings(stratify_by="none", crop_seconds=CROP_SAMPLES / RATE_HZ, seed=0)
+    groups = strata.unstratified(len(split.speech))
+    with mock.patch.object(workers, "core_count", lambda: int(cores or 1)):
+        batches = Batches.for_training(split, mix, groups, BATCH_SIZE, request)
+    work, count = iter(batches.stream(keys=_KEYS)).get_next, 100 * RATE_HZ // rate_hz
+    if cores:
+        return contestants.per_second(work, 2 * count, BATCH_SIZE)
+    return contestants.per_cpu_second(work, count)
+
+
+def from_disk(corpus: Path, scratch: Path, times: str) -> Repeat:
+    """Batches a second, over whole epochs of a corpus with `times` the rows, each cut to 2.5 s."""
+    (folder := scratch / f"rows{times}").mkdir(exist_ok=True)
+    for number, path in enumerate(contestants.speech_paths(corpus)):
+        audio.write(first := folder / f"{number}.wav", contestants.read(path)[:40000])
+        for copy in (folder / f"{number}_{n}.wav" for n in range(1, int(times))):
+            copy.unlink(missing_ok=True)
+            copy.symlink_to(first)
+    sources = Sources(speech=folder, noise=corpus / "noise/train")
+    load = LoadSettings(speech_cache=folder / ".cache", noise_cache=folder / ".cache")
+    split = splits.load({"train": sources}, load).splits["train"]
+    request = BatchSettings(stratify_by="placebo", crop_seconds=CROP_SAMPLES / RATE_HZ)
+    size, groups = strata.arrange(split.speech, request)
+    batches = Batches.for_training(split, MixSettings(), groups, size, request)
+    steps = batches.steps_per_epoch * -(-10 // int(times))
+    return contestants.per_second(iter(batches.stream(keys=_KEYS)).get_next, steps)
 
 
 def augmenting(corpus: Path, scratch: Path, kind: str) -> Repeat:

@@ -72,6 +72,9 @@ def main() -> None:
         new = checkpoints.CheckpointFolder(Path(path))
         new.write_spec(spec)
         new.write_weights(weights, {"step": about["step"]})
+        with np.load(new.weights_path) as archive:
+            members = dict(archive)
+        np.savez_compressed(new.weights_path, **members)  # Rounding has left half the bytes zero.
         for rate_hz, name in (
             (DEFAULT_RATE_HZ, checkpoints.ONNX_NAME),
             (FULL_BAND_RATE_HZ, checkpoints.FULL_BAND_ONNX_NAME),
