@@ -171,11 +171,6 @@ class Bands(causal.Causal):
                 spectra.split(x, self._own_bins) for x in (estimate, target)
             )
             loss += losses.of_upper_band(high, wanted, frames, weights)
-            if weights.upper_pauses:
-                loud = self.frames_as_streamed(noisy * gain, window)
-                parts = spectra.split(loud, self._own_bins)[1], high, wanted, target
-                *powers, low = (ops.sum(spectra.power(x, 0.0), axis=2) for x in parts)
-                loss += weights.upper_pauses * losses.left_in_pauses_db(powers, low + powers[2])
         return loss + losses.total(estimate, target, frames, weights)
 
 

@@ -15,7 +15,6 @@ _FLOOR = 1e-6
 _BARK_BANDS = 40
 _SYLLABLE_FRAMES = 16
 _SEGMENT_STRIDE, _SEGMENT_STRIDES = 6, 4  # ESTOI's segments of 384 ms, one every 96 ms.
-_PAUSE, _QUIET_ENOUGH = 10**-4.5, 10**-3.3  # Of the loudest frame, and of the noise.
 _AUDIBLE = 1e-4  # ESTOI leaves out the frames that are 40 dB under the loudest.
 
 
@@ -31,7 +30,6 @@ class Weights:
     si_sdr: float = 0.01
     upper_compressed: float = 10.0
     upper_error: float = 0.01  # Like `si_sdr`, this is for each dB.
-    upper_pauses: float = 0.0  # So is this.
 
 
 def total(estimate: Spectrum, target: Spectrum, frames: Tensor, weights: Weights) -> Tensor:
@@ -56,17 +54,6 @@ def of_upper_band(estimate: Spectrum, target: Spectrum, frames: Tensor, weights:
     )
     error_db = 10 * ops.log10(1 + error / (1e-3 * wanted + _FLOOR))
     return weights.upper_compressed * compressed + weights.upper_error * error_db
-
-
-def left_in_pauses_db(band: list[Tensor], whole: Tensor) -> Tensor:
-    """[batch]: how much of a band's noise stays where the speech is silent. It levels off.
-
-    `band` has its noisy, estimated and wanted power, [batch, frame]; `whole` is the speech's.
-    """
-    noisy, estimate, target = band
-    is_pause = (whole < _PAUSE * ops.max(whole, axis=1, keepdims=True)) & (target < 0.3 * noisy)
-    before, after = (ops.sum(ops.where(is_pause, x, 0.0), axis=1) for x in (noisy, estimate))
-    return 10 * ops.log10(1 + after / (_QUIET_ENOUGH * before + _FLOOR))
 
 
 def squared_distance(first: Spectrum, second: Spectrum) -> Tensor:
