@@ -123,7 +123,7 @@ def test_a_damaged_or_newer_export_is_refused(tmp_path):
 def test_fine_tuning_starts_from_a_shipped_model_and_resumes(small, tmp_path, capsys, name, model):
     flags = [f"--flagfile={small}/data.flags", "--test_files=", "--crop_seconds=0.5", "--noxla"]
     flags += [f"--load_checkpoint_dir={name}", f"--checkpoint_dir={tmp_path}"]
-    flags += [f"--model={model}", "--model_size=bands"]
+    flags += [f"--model={model}", "--model_size=bands", "--dev_files="]
     run_here(capsys, "train", *flags, "--max_steps=2").check()
     saved = f"--flagfile={tmp_path}/flags.txt"
     assert "Resuming from step 2" in run_here(capsys, "train", saved, "--max_steps=4").check().err

@@ -41,6 +41,17 @@ def draw(path: Path) -> None:
     figure.savefig(path, dpi=90, pil_kwargs={"quality": 85})
 
 
+def _shorten_names(graph: onnx.GraphProto) -> None:
+    """Those that TensorFlow made up take a tenth of the file."""
+    names = {"": ""} | {value.name: value.name for value in (*graph.input, *graph.output)}
+    for tensor in graph.initializer:
+        tensor.name = names.setdefault(tensor.name, str(len(names)))
+    for node in graph.node:
+        node.ClearField("name")
+        for own in node.input, node.output:
+            own[:] = [names.setdefault(name, str(len(names))) for name in own]
+
+
 def halve(path: Path) -> None:
     """Stores as float16 the matrices that lose nothing by it. They are cast once, at loading."""
     model = onnx.load(path)
@@ -54,6 +65,7 @@ def halve(path: Path) -> None:
             tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}/half"))
             cast = onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
             model.graph.node.insert(0, cast)
+    _shorten_names(model.graph)
     path.write_bytes(sealing.sealed(model.SerializeToString()))
 
 
