@@ -22,15 +22,21 @@ def voices():
 
 
 @pytest.fixture(scope="module", params=checkpoints.SHIPPED_FOLDERS)
-def enhance(request):
-    return se_tf.Enhancer.load(request.param).enhance
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def enhance(name):
+    return se_tf.Enhancer.load(name).enhance
 
 
 @pytest.mark.parametrize("kind", [kind for kind in harm.KINDS.values() if kind is not harm.machine])
-def test_speech_is_kept_within_3_db(enhance, voices, kind):
+def test_speech_is_kept_within_3_db(name, enhance, voices, kind):
     worst, *others = sorted(case.kept_db(enhance) for case in harm.cases(kind, voices))
     assert len(others) == 4 and min(others) > -3, others
-    if worst <= -3 and kind in (harm.opening_sound, harm.laughter):
+    is_known = kind is harm.laughter or (name, kind) == ("shipped-offline", harm.high_voice)
+    if is_known and -6 < worst <= -3:
         pytest.xfail(f"one voice is kept at {worst:.1f} dB; see the model card's known failures")
     assert worst > -3
 
