@@ -1,10 +1,14 @@
 import re
+import shutil
 from pathlib import Path
 
 from setuptools import find_packages, setup
 
 ROOT = Path(__file__).parent
 VERSION = re.findall(r'__version__ = "(.*)"', (ROOT / "se_tf/__init__.py").read_text())[0]
+
+# pip builds in place, and would otherwise install modules that an earlier build left there.
+shutil.rmtree(ROOT / "build/lib/se_tf", ignore_errors=True)
 
 setup(
     name="se_tf",

@@ -1,12 +1,16 @@
 """The denoiser alone: the package `se_tf` of this repository, with only what enhancing needs."""
 
 import re
+import shutil
 from pathlib import Path
 
 from setuptools import find_packages, setup
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
+
+# pip builds in place, and would otherwise install modules that an earlier build left there.
+shutil.rmtree(HERE / "build/lib/se_tf", ignore_errors=True)
 
 setup(
     name="se_tf_enhance",
