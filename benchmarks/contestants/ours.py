@@ -48,7 +48,8 @@ def mixing(corpus: Path, scratch: Path, feature: str = "f3_mean", where: str = "
 
 def with_effects(corpus: Path, scratch: Path, rate: str, cores: str = "") -> Repeat:
     """With `cores`, on that many and by the clock. Otherwise it is for each CPU second."""
-    rate_hz, chances = int(rate), contestants.EFFECTS
+    rate_hz = int(rate)
+    effects: dict[str, Any] = {f"{name}_probability": x for name, x in contestants.EFFECTS.items()}
     rooms = contestants.rooms(scratch, rate_hz)
     sources = Sources(
         speech=corpus / "dev.csv", noise=corpus / "noise/dev", impulse_responses=rooms
@@ -58,7 +59,7 @@ def with_effects(corpus: Path, scratch: Path, rate: str, cores: str = "") -> Rep
         snr_db=contestants.SNR_DB,
         n_noises=(2, 2),
         reverb_probability=0,
-        **{f"{name}_probability": chance for name, chance in chances.items()},
+        **effects,
     )
     request = BatchSettings(stratify_by="none", crop_seconds=CROP_SAMPLES / RATE_HZ, seed=0)
     groups = strata.unstratified(len(split.speech))
