@@ -81,7 +81,7 @@ def enhance_files(streams: Streams, jobs: Jobs, bit_rate: int | None, at_once: i
             path,
         )
     sizes = [source.stat().st_size if source.exists() else 0 for source, _ in jobs.pairs]
-    stopped = threading.Event()
+    total, stopped = sum(sizes), threading.Event()
 
     def attempt(pair: tuple[Path, Path], size: int) -> bool:
         left = float(size)
@@ -103,10 +103,10 @@ def enhance_files(streams: Streams, jobs: Jobs, bit_rate: int | None, at_once: i
                 "%s: not written (%s). Check that place and its room.", pair[1], error.strerror
             )
         finally:
-            bar.update(max(min(left, sum(sizes) - bar.n), 0))
+            bar.update(max(min(left, total - bar.n), 0))
         return False
 
-    with progress.bar("Enhancing", sum(sizes), "B") as bar, ThreadPoolExecutor(at_once) as pool:
+    with progress.bar("Enhancing", total, "B") as bar, ThreadPoolExecutor(at_once) as pool:
         try:
             each = pool.map if at_once > 1 and len(sizes) > 1 else map
             return sum(each(attempt, jobs.pairs, sizes))

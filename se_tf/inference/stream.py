@@ -16,7 +16,7 @@ from se_tf.util import workers
 from se_tf.util.errors import InputError
 from se_tf.util.setting import Cap, Setting
 
-_RATE = Setting(audio.DEFAULT_RATE_HZ, "", audio.MIN_RATE_HZ, audio.MAX_RATE_HZ)
+SAMPLE_RATE = Setting(audio.DEFAULT_RATE_HZ, "", audio.MIN_RATE_HZ, audio.MAX_RATE_HZ)
 _LIMIT = Cap(0.0, low=0)
 _MAX_THREADS = 8  # Each takes memory of its own.
 
@@ -60,7 +60,7 @@ class Stream:
         keep_high_band: bool,
         link_channels: bool = False,
     ) -> None:
-        _RATE.check("sample_rate_hz", sample_rate_hz)
+        SAMPLE_RATE.check("sample_rate_hz", sample_rate_hz)
         if attenuation_limit_db is not None:
             _LIMIT.check("attenuation_limit_db", attenuation_limit_db)
         self._network, self._rate_hz = network, sample_rate_hz

@@ -6,18 +6,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from se_tf.inference.stream import SAMPLE_RATE
 from se_tf.scoring import lag, ready_made, recognition
 from se_tf.scoring import metrics as all_metrics
 from se_tf.scoring.metrics import high_band
 from se_tf.scoring.metrics.wer import DEFAULT_LANGUAGE, DEFAULT_RECOGNIZER, WER
 from se_tf.scoring.utterances import Signal
 from se_tf.util.errors import InputError
-from se_tf.util.rates import DEFAULT_RATE_HZ, MAX_RATE_HZ, MIN_RATE_HZ
-from se_tf.util.setting import Setting
+from se_tf.util.rates import DEFAULT_RATE_HZ
 
 log = logging.getLogger(__name__)
-
-_RATE = Setting(DEFAULT_RATE_HZ, "", MIN_RATE_HZ, MAX_RATE_HZ)
 
 
 def _checked(name: str, samples: np.ndarray) -> np.ndarray:
@@ -45,7 +43,7 @@ def score(
 
     A score that cannot be computed is NaN, and a warning says why.
     """
-    _RATE.check("sample_rate_hz", sample_rate_hz)
+    SAMPLE_RATE.check("sample_rate_hz", sample_rate_hz)
     chosen = all_metrics.named(metrics, "metrics", clean is not None)
     if WER in chosen and not isinstance(transcript, str):
         raise InputError("transcript: the metric wer needs the words that were said. Pass them.")

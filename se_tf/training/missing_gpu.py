@@ -14,10 +14,13 @@ _LOUD = {"TF_CPP_MIN_LOG_LEVEL": "0", "TF_CPP_VMODULE": "dso_loader=1"}
 _REASONS = ("dlerror: (?!libnvinfer)([^;\n]*)", "(failed call to cuInit.*)", "(Cannot dlopen[^.]*)")
 
 
+def _is_hidden() -> bool:
+    return os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+
+
 def is_unexpected() -> bool:
     """Whether the machine has NVIDIA's driver, and its user has not hidden the GPUs."""
-    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    return bool(shutil.which("nvidia-smi")) and not is_hidden
+    return bool(shutil.which("nvidia-smi")) and not _is_hidden()
 
 
 def _has_libraries() -> bool:
@@ -32,7 +35,7 @@ def _tensorflows_log() -> str:
 def explanation() -> str:
     if not (is_unexpected() or _has_libraries()):
         return f"With an NVIDIA GPU, run {_INSTALL}."
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+    if _is_hidden():
         return "CUDA_VISIBLE_DEVICES hides any GPU."
     log = _tensorflows_log()
     found = next(filter(None, (re.search(pattern, log) for pattern in _REASONS)), None)
