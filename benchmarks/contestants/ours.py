@@ -50,10 +50,13 @@ def with_effects(corpus: Path, scratch: Path, rate: str, cores: str = "") -> Rep
     """With `cores`, on that many and by the clock. Otherwise it is for each CPU second."""
     rate_hz = int(rate)
     effects: dict[str, Any] = {f"{name}_probability": x for name, x in contestants.EFFECTS.items()}
-    rooms = contestants.rooms(scratch, rate_hz)
-    sources = Sources(
-        speech=corpus / "dev.csv", noise=corpus / "noise/dev", impulse_responses=rooms
-    )
+    rooms, speech = contestants.rooms(scratch, rate_hz), scratch / f"speech{rate}"
+    for number, path in enumerate(contestants.speech_paths(corpus, "dev")):
+        # The hiss fills the band. Narrower speech would have its noise filtered too.
+        x = contestants.read(path, rate_hz)
+        hiss = 0.1 * x.std() * np.random.default_rng(number).standard_normal(len(x))
+        audio.write(speech / f"{number}.wav", x + hiss, rate_hz)
+    sources = Sources(speech=speech, noise=corpus / "noise/dev", impulse_responses=rooms)
     split = splits.load({"train": sources}, LoadSettings(rate_hz=rate_hz)).splits["train"]
     mix = MixSettings(
         snr_db=contestants.SNR_DB,

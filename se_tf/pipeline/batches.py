@@ -229,20 +229,20 @@ class Batches:
         signal = {"talkers": "talker", "noisy": "speech"}.get(role, role)
         if not (effect := self._planner.resampling(signal)):
             return self._windows[role].read(files, plan["offset"], plan["length"], width)
-        drawn, rows = plan[key_of(effect)], []
-        parts = (plan["length"], drawn["chosen"], drawn["speed"])
-        for piece, length, is_chosen, speed in zip(
-            self._windows[role].pieces(files, plan["offset"], plan["span"]),
-            *(tf.unstack(tf.reshape(part, [-1])) for part in parts),
-            strict=True,
-        ):
+
+        @tf.function(autograph=False, reduce_retracing=True)  # Traced once for all the rows.
+        def played(piece: tf.Tensor, length: tf.Tensor, changes: tf.Tensor, speed: Any) -> Any:
             row = tf.cond(
-                is_chosen & (length > 0),
-                functools.partial(effect.resample, piece, speed, length, width),
-                functools.partial(tf.pad, piece, [[0, width - length]]),
+                changes & (length > 0),
+                lambda: effect.resample(piece, speed, length, width),
+                lambda: tf.pad(piece, [[0, width - length]]),
             )
-            rows.append(tf.ensure_shape(row, [self.crop_samples or None]))
-        return rows
+            return tf.ensure_shape(row, [self.crop_samples or None])
+
+        drawn = plan[key_of(effect)]
+        pieces = self._windows[role].pieces(files, plan["offset"], plan["span"])
+        parts = (plan["length"], drawn["chosen"], drawn["speed"])
+        return list(map(played, pieces, *(tf.unstack(tf.reshape(x, [-1])) for x in parts)))
 
     def _read_speech(self, rows: tf.Tensor, drawn: MixPlan) -> Batch:
         def edited(role: str) -> Rows:

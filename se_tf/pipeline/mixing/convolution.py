@@ -1,6 +1,7 @@
 """Convolutions in the graph, for the effects. Audio is float32 [rows, samples]."""
 
 import math
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -8,16 +9,45 @@ import tensorflow as tf
 from se_tf.util import rates
 
 _BAND_REACH, _BAND_BETA = 255, 9.0  # A Kaiser window: edges 180 Hz wide, and 90 dB down beyond.
+_LINE = 256
+_QUICK_SIZES = np.unique(np.outer(2 ** np.arange(28), [1, 3, 5, 7])).astype(np.int32)
 
 
 def convolve(audio: tf.Tensor, responses: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-    """Convolves causally, and keeps each row's first `lengths` samples with zeros after them."""
-    width = tf.shape(audio)[-1]
-    needed = tf.cast(width + tf.shape(responses)[-1], tf.float64)
-    size = [2 ** tf.cast(tf.math.ceil(tf.math.log(needed) / math.log(2)), tf.int32)]
-    spectrum = tf.signal.rfft(audio, size) * tf.signal.rfft(responses, size)
-    result = tf.signal.irfft(spectrum, size)[..., :width]
+    """Convolves causally, and keeps each row's first `lengths` samples with zeros after them.
+
+    Both are cut into lines and convolved as pictures (Agarwal and Burrus, 1974), because
+    TensorFlow computes many short FFTs far faster than one long one.
+    """
+    width = tf.shape(audio)[1]
+    pictures = [_in_lines(x) for x in (audio, responses)]
+    count, other = (tf.shape(x)[1] for x in pictures)
+    size = [tf.gather(_QUICK_SIZES, tf.searchsorted(_QUICK_SIZES, [count + other])[0]), 2 * _LINE]
+    spectrum = tf.multiply(*(tf.signal.rfft2d(x, size) for x in pictures))
+    lines, overhangs = tf.split(tf.signal.irfft2d(spectrum, size)[:, :count], 2, axis=2)
+    lines += tf.pad(overhangs[:, :-1], [[0, 0], [1, 0], [0, 0]])
+    result = tf.reshape(lines, [-1, count * _LINE])[:, :width]
     return tf.ensure_shape(result * tf.sequence_mask(lengths, width, tf.float32), audio.shape)
+
+
+def _in_lines(x: tf.Tensor) -> tf.Tensor:
+    padded = tf.pad(x, [[0, 0], [0, -tf.shape(x)[1] % _LINE]])
+    return tf.reshape(padded, [tf.shape(x)[0], -1, _LINE])
+
+
+def by_blocks(row: tf.Tensor, matrix: tf.Tensor, lead: Any, count: Any) -> tf.Tensor:
+    """A short filter on [samples] as matrix products, which is faster than any FFT.
+
+    The row is put after `lead` zeros and cut into blocks of half the matrix's height. Each block
+    and the next, times the matrix, give a block of the result, which has `count` of them.
+    """
+    size = tf.size(matrix) // (2 * matrix.shape[1])
+    padded = tf.pad(row, [[lead, (count + 1) * size - lead - tf.size(row)]])
+    early, late = (
+        tf.reshape(tf.slice(padded, [start], [count * size]), [-1, size]) @ half
+        for start, half in zip((0, size), tf.split(matrix, 2), strict=True)
+    )
+    return tf.reshape(early + late, [-1])
 
 
 def band_passed(

@@ -70,9 +70,6 @@ class Effect:
     # Whether it edits the speech before its level is taken. The speech that is left then keeps the
     # level of the whole utterance, as a crop does.
     edits_speech: ClassVar[bool] = False
-    # Whether `apply` gets the whole batch. Otherwise it gets each chosen row alone, which saves
-    # the work on the others and stays in a core's cache.
-    takes_batches: ClassVar[bool] = False
 
     def __init__(self, name: str, values: Mapping[str, Any], split: Split) -> None:
         self.name, self.split, self.rate_hz = name, split, split.rate_hz

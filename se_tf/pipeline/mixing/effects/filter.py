@@ -12,7 +12,7 @@ from se_tf.pipeline.mixing.effects.base import (
 )
 
 _BOUNDS = (-0.375, 0.375)  # Coefficients this small are always stable.
-_TAPS = 128  # The slowest pole that is drawn, at radius 0.83, has decayed by 200 dB.
+_BLOCK = 64  # The slowest pole that is drawn, at radius 0.83, decays by 105 dB in a block.
 
 
 class Filter(Effect):
@@ -28,14 +28,17 @@ class Filter(Effect):
         """(1 + b1/z + b2/z²) / (1 + a1/z + a2/z²), from the coefficients in that order."""
         import tensorflow as tf
 
-        from se_tf.pipeline.mixing.convolution import convolve
+        from se_tf.pipeline.mixing.convolution import by_blocks
 
-        ones = tf.ones_like(drawn["coefficients"][:, :1])
-        numerator, denominator = (
-            tf.signal.rfft(tf.concat([ones, pair], -1), [_TAPS])
-            for pair in tf.split(drawn["coefficients"], 2, axis=-1)
-        )
-        return convolve(audio, tf.signal.irfft(numerator / denominator, [_TAPS]), lengths)
+        size = 2 * _BLOCK
+        sides = tf.pad(tf.reshape(drawn["coefficients"], [2, 2]), [[0, 0], [1, 0]], "CONSTANT", 1)
+        numerator, denominator = tf.unstack(tf.signal.rfft(sides, [size]))
+        response = tf.pad(tf.signal.irfft(numerator / denominator, [size]), [[0, _BLOCK]])
+        # Read in lines that are one shorter than itself, it moves on by a sample in each line.
+        lines = tf.reshape(tf.tile(response, [size])[:-size], [size, size + _BLOCK - 1])
+        width, row = audio.shape[1] or tf.size(audio), tf.reshape(audio, [-1])
+        filtered = by_blocks(row, lines[:, _BLOCK:size], _BLOCK, width // _BLOCK + 1)
+        return tf.expand_dims(filtered[:width], 0)
 
     def describe(self, drawn: Drawn) -> Mapping[str, object]:
         text = "b1={:.7g} b2={:.7g} a1={:.7g} a2={:.7g}"

@@ -24,7 +24,6 @@ class Reverb(Effect):
     probability = probability_of("examples that get an impulse response", 0.5)
     order, chance_stream = 30, "reverberant"
     longest_seconds = 4
-    takes_batches = True  # The batch's longest response sets the FFT's size, and so its rounding.
 
     @classmethod
     def is_on(cls, values: Mapping[str, Any], files: Sources | Split) -> bool:
@@ -44,11 +43,8 @@ class Reverb(Effect):
 
         from se_tf.pipeline.mixing.convolution import convolve
 
-        sizes = drawn["length"] * tf.cast(drawn["chosen"], tf.int64)
-        width = tf.maximum(tf.reduce_max(sizes), 1)
-        responses = tf.stack(
-            self.windows("impulse_responses").read(drawn["file"], drawn["offset"], sizes, width)
-        )
+        window = drawn["file"], drawn["offset"], drawn["length"]
+        responses = tf.stack(self.windows("impulse_responses").pieces(*window))
         responses = tf.math.divide_no_nan(responses, responses[:, :1])
         return convolve(audio, self.shaped(responses, drawn), lengths)
 

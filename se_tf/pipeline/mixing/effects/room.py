@@ -20,7 +20,7 @@ class Room(Reverb):
     columns = ("room_filename", "room_direct_db")
     probability = probability_of("training examples whose speech and target get a room")
     direct_db = Setting((5.0, 25.0), "level of the direct speech over its room.", -100, 100)
-    order, chance_stream, longest_seconds, takes_batches = 9, "", 1, False
+    order, chance_stream, longest_seconds = 9, "", 1
 
     def draw(self, draws: EffectDraws) -> Drawn:
         return super().draw(draws) | {"room_direct_db": draws.uniform("direct", self.direct_db)}

@@ -1,5 +1,6 @@
 """Plays speech or noise faster or slower, as a tape: pitch and formants move with the speed."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,24 @@ from se_tf.pipeline.mixing.effects.base import (
 )
 from se_tf.util.setting import Setting
 
-# A speed is a whole number of these steps, and has no large prime factor, which would slow an FFT.
-_STEPS = 120
-_SMOOTH = np.array([n for n in range(_STEPS // 4, 4 * _STEPS + 1) if pow(30030, 9, n) == 0])
-_MARGIN_SAMPLES = 256  # Keeps the ringing at a window's end from wrapping round to its start.
+_BLOCK = 128  # A block of the result is made from a whole number of samples, which sets the speed.
+_STEPS_PER_OCTAVE = 48
+_BETA, _EDGE = 8.0, 5.1  # A Kaiser window, 80 dB down after this many cycles over its length.
+
+
+def _matrix(taken: int) -> np.ndarray:
+    """Interpolates a block from twice `taken` samples, without what would fold over."""
+    reach = taken // 2
+    distances = np.arange(2 * taken)[:, None] - reach - np.arange(_BLOCK) * taken / _BLOCK
+    band = (min(taken, _BLOCK) - _EDGE) / taken
+    window = np.i0(_BETA * np.sqrt(np.maximum(1 - (distances / reach) ** 2, 0))) - 1
+    return (band * np.sinc(band * distances) * window / window.max()).astype(np.float32)
+
+
+def _taken(speeds: np.ndarray) -> np.ndarray:
+    """For each block, at the nearest speed that there is."""
+    steps = np.round(np.log2(np.float32(speeds)) * _STEPS_PER_OCTAVE)
+    return np.round(_BLOCK * 2 ** (steps / _STEPS_PER_OCTAVE)).astype(np.int32)
 
 
 class Speed(Resampling):
@@ -26,27 +41,35 @@ class Speed(Resampling):
     factor = Setting((0.85, 1.2), "factor on the speed and pitch of the speech.", 0.25, 4)
     order = 0
 
+    @functools.cached_property
+    def _matrices(self) -> tuple[Tensor, Tensor]:
+        """All that may be needed, one under the other, and where each starts by its `taken`."""
+        import tensorflow as tf
+
+        low, high = self.factor
+        sizes = np.unique(_taken(np.geomspace(0.99 * low, 1.01 * high, 16 * _STEPS_PER_OCTAVE)))
+        starts = np.zeros(sizes[-1] + 1, np.int32)
+        starts[sizes] = 2 * (np.cumsum(sizes) - sizes)
+        with tf.init_scope(), tf.device("CPU:0"):
+            table = tf.Variable(np.concatenate(list(map(_matrix, sizes))), trainable=False)
+            return table, tf.constant(starts)
+
     def draw(self, draws: EffectDraws) -> Drawn:
-        wanted = _STEPS * draws.log_uniform("speed", self.factor)
-        nearest = np.searchsorted((_SMOOTH[1:] + _SMOOTH[:-1]) / 2, wanted)
-        return {"speed": _SMOOTH[nearest] / _STEPS}
+        return {"speed": _taken(draws.log_uniform("speed", self.factor)) / _BLOCK}
 
     def band_after(self, band_hz: np.ndarray, drawn: Drawn) -> np.ndarray:
         return np.minimum(band_hz * drawn["speed"], self.rate_hz / 2)
 
     def resample(self, row: Tensor, speed: Tensor, length: Tensor, width: Any) -> Tensor:
-        """Inverts the window's spectrum at another length, which drops what would fold over."""
         import tensorflow as tf
 
-        width = tf.cast(width, tf.int32)
-        step_samples = ((width + _MARGIN_SAMPLES) // (16 * _STEPS) + 1) * 16
-        before, after = tf.cast(tf.round(speed * _STEPS), tf.int32), _STEPS
-        before, after = before * step_samples, after * step_samples
-        spectrum = tf.signal.rfft(tf.pad(row, [[0, before - tf.size(row)]]), [before])
-        kept = tf.minimum(before, after) // 2
-        spectrum = tf.pad(spectrum[:kept], [[0, after // 2 + 1 - kept]])
-        changed = tf.signal.irfft(spectrum, [after])[: tf.cast(length, tf.int32)] / speed
-        return tf.pad(changed, [[0, width - tf.size(changed)]])
+        from se_tf.pipeline.mixing.convolution import by_blocks
+
+        length, width = tf.cast(length, tf.int32), tf.cast(width, tf.int32)
+        taken, (table, starts) = tf.cast(tf.round(speed * _BLOCK), tf.int32), self._matrices
+        matrix = tf.slice(table, [tf.gather(starts, taken), 0], [2 * taken, _BLOCK])
+        changed = by_blocks(row, matrix, taken // 2, length // _BLOCK + 1)
+        return tf.pad(tf.slice(changed, [0], [length]), [[0, width - length]])
 
 
 class NoiseSpeed(Speed):
