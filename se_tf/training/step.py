@@ -97,7 +97,9 @@ class Stepper:
                 for weight in self.model.trainable_weights
             ]
         self._gradients = tf.function(self._gradients_of, jit_compile=self.xla, autograph=False)
-        self._update = tf.function(self._update_weights, jit_compile=self.xla, autograph=False)
+        # On a CPU, compiling the update takes seconds and saves nothing.
+        fuses = self.xla and devices.on_gpu
+        self._update = tf.function(self._update_weights, jit_compile=fuses, autograph=False)
         audio = tf.TensorSpec((batch_size, crop_samples or None))
         integers = [tf.TensorSpec(shape, tf.int32) for shape in ((batch_size,), (batch_size, 2))]
         signature = [[audio, audio, *integers], tf.TensorSpec((3,))]
