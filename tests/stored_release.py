@@ -38,7 +38,8 @@ CASES = {
         {"crop_seconds": 0},
     ),
 }
-EXPORTED = np.sin(np.arange(2000, dtype=np.float32) ** 1.3)
+# Noise fills every bin. With a tone, the output would follow each processor's rounding errors.
+EXPORTED = np.random.RandomState(0).uniform(-1, 1, 2000).astype(np.float32)
 
 
 def mixes(case):
