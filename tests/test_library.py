@@ -86,3 +86,19 @@ def test_buckets_save_padding_and_stay_stratified(tmp_path):
         assert all(np.bincount(b["quantile"]).tolist() == [2] * 4 for b in batches)
         assert sorted(np.concatenate([b["row"] for b in batches])) == list(range(160))
     assert not (np.diff([b["length"].max() for b in found[True]]) >= 0).all()
+
+
+def test_a_script_exits_while_the_next_epoch_is_being_planned(small):
+    script = f"""
+import time, se_tf
+from se_tf.pipeline.batches import Batches
+data = se_tf.MixedBatches({str(small / "train.csv")!r}, stratify_by="none", crop_seconds=0.1)
+dataset = data.epochs()
+# A function that had this script's globals would keep the iterator from being deleted.
+exec("B.plan = lambda *x: wait(1) or plan(*x)", dict(B=Batches, wait=time.sleep, plan=Batches.plan))
+batches = iter(dataset)
+for _ in range(data.steps_per_epoch):
+    next(batches)
+time.sleep(0.3)
+"""
+    helpers.finish(helpers.start("-c", script), timeout=90).check()

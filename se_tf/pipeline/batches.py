@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from se_tf.corpus.settings import SPLITS
 from se_tf.corpus.splits import Split
+from se_tf.pipeline import python_calls
 from se_tf.pipeline.draws import Draws
 from se_tf.pipeline.mixing import applying, mixer, records
 from se_tf.pipeline.mixing.effects.base import Resampling
@@ -181,9 +182,8 @@ class Batches:
             return tf.nest.flatten(self._batched_plan(epoch, first_batch * (epoch == first_epoch)))
 
         def plan(epoch: tf.Tensor) -> Any:
-            parts = tf.numpy_function(lambda e: arrays(int(e)), [epoch], [s.dtype for s in specs])
-            shaped = [tf.ensure_shape(part, s.shape) for part, s in zip(parts, specs, strict=True)]
-            return tf.nest.pack_sequence_as(self._plan_spec, shaped)
+            parts = python_calls.called(arrays, epoch, specs)
+            return tf.nest.pack_sequence_as(self._plan_spec, parts)
 
         with tf.device("CPU:0"):
             return self._applied(tf.data.Dataset.counter(first_epoch).map(_plain(plan)), keys)

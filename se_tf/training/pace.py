@@ -40,7 +40,7 @@ class Feed:
 
     def __exit__(self, *error: Any) -> None:
         self._profile.close()
-        del self._iterator  # Ends its thread, which must not call into a Python that is exiting.
+        del self._iterator  # Ends its threads.
 
     @contextlib.contextmanager
     def step(self) -> Iterator[Batch]:
