@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import tempfile
@@ -13,6 +14,9 @@ os.environ["XDG_DATA_HOME"] = os.path.join(_home.name, "data")
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ.setdefault("MPLCONFIGDIR", os.path.join(tempfile.gettempdir(), "se_tf-matplotlib"))
 os.environ.pop("TF_CONFIG", None)
+# Tests spend their time on tracing and compiling, and little on running what they have compiled.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+gc.set_threshold(50_000)
 runtime.start()
 
 

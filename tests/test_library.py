@@ -88,6 +88,7 @@ def test_buckets_save_padding_and_stay_stratified(tmp_path):
     assert not (np.diff([b["length"].max() for b in found[True]]) >= 0).all()
 
 
+@pytest.mark.slow
 def test_a_script_exits_while_the_next_epoch_is_being_planned(small):
     script = f"""
 import time, se_tf

@@ -149,6 +149,7 @@ def test_all_epochs_share_one_graph(split):
     assert batches._traced[None].experimental_get_tracing_count() == 1
 
 
+@pytest.mark.slow
 def test_the_number_of_threads_changes_no_bit(small, tmp_path):
     def start(threads):
         flags = ["--flagfile", small / "data.flags", "--output_dir", tmp_path / threads]

@@ -67,6 +67,7 @@ def test_group_norm_equals_keras():
     np.testing.assert_allclose(ncsnpp.NormAndActivation("norm", 16)(x, shift), expected, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [1, 2])
 def test_the_cpu_kernels_give_the_plain_losses_and_gradients(batch_size):
     model = golden_model("sb")

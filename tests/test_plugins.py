@@ -1,7 +1,9 @@
 """Plug-ins: the example, a mixer effect, and what is said when one is missing or wrong."""
 
 import json
+import os
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -18,6 +20,13 @@ pytestmark = pytest.mark.usefixtures("forget_plugins")
 
 TESTING = f"--plugins={ROOT}/tests/fixtures/plugin.py"
 EXAMPLE = ["--model=example", "--model_size=tiny", "--stratify_by=example", "--crop_seconds=0.25"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_worker():
+    """Every worker process imports the plug-in, and with it TensorFlow."""
+    with mock.patch.dict(os.environ, LOKY_MAX_CPU_COUNT="1"):
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -21,7 +21,12 @@ def test_every_model_and_every_format_is_stored():
     assert versions == set(range(1, checkpoints.FORMAT_VERSION + 1))
 
 
-@pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
+def _case(run):
+    marks = [pytest.mark.slow] if run.name in ("cr", "sb") else []
+    return pytest.param(run, id=f"{run.parent.name}-{run.name}", marks=marks)
+
+
+@pytest.mark.parametrize("run", [*map(_case, RUNS)])
 def test_a_stored_run_enhances_and_resumes(run, tmp_path, capsys, monkeypatch):
     expected = np.load(run.with_suffix(".npz"))
     error = se_tf.Enhancer.load(run).enhance(SAMPLES, keep_high_band=False) - expected["enhanced"]
