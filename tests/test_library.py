@@ -4,6 +4,7 @@ import itertools
 import re
 
 import numpy as np
+import pytest
 
 import se_tf
 from se_tf.pipeline.batches import Batches
