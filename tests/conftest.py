@@ -14,10 +14,14 @@ os.environ["XDG_DATA_HOME"] = os.path.join(_home.name, "data")
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ.setdefault("MPLCONFIGDIR", os.path.join(tempfile.gettempdir(), "se_tf-matplotlib"))
 os.environ.pop("TF_CONFIG", None)
-# Tests spend their time on tracing and compiling, and little on running what they have compiled.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
-gc.set_threshold(50_000)
+gc.set_threshold(50_000)  # Tracing makes many objects.
 runtime.start()
+
+
+def pytest_configure(config):
+    """The default tests compile much and run little. The others run XLA's code as users get it."""
+    if "not slow" in config.getoption("markexpr"):
+        os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 
 @pytest.fixture

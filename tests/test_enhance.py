@@ -301,3 +301,13 @@ def test_files_and_channels_side_by_side_give_what_one_at_a_time_does(
         expected = np.stack([enhancer.enhance(channel) for channel in samples.T], axis=1)
         found = soundfile.read(tmp_path / f"out/{number}.wav")[0]
         np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_a_stop_need_not_wait_for_the_encoder(tmp_path):
+    def stop():
+        raise KeyboardInterrupt
+
+    sound = audio.Sound(audio.FileFormat(16000, 1, "PCM_16"), len(NOISY), iter([NOISY[:, None]]))
+    with pytest.raises(KeyboardInterrupt):
+        saving.save(tmp_path / "a.mp3", [sound], may_stop=stop)
+    assert not list(tmp_path.iterdir())

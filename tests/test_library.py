@@ -90,12 +90,16 @@ def test_buckets_save_padding_and_stay_stratified(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_script_exits_while_the_next_epoch_is_being_planned(small):
+def test_a_forked_child_exits_and_so_does_a_script_whose_next_epoch_is_being_planned(small):
     script = f"""
-import time, se_tf
+import os, sys, time, se_tf
 from se_tf.pipeline.batches import Batches
 data = se_tf.MixedBatches({str(small / "train.csv")!r}, stratify_by="none", crop_seconds=0.1)
 dataset = data.epochs()
+next(iter(dataset))
+if not (child := os.fork()):
+    sys.exit()
+os.waitpid(child, 0)
 # A function that had this script's globals would keep the iterator from being deleted.
 exec("B.plan = lambda *x: wait(1) or plan(*x)", dict(B=Batches, wait=time.sleep, plan=Batches.plan))
 batches = iter(dataset)

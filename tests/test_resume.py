@@ -72,10 +72,11 @@ def test_a_run_that_is_killed_and_signalled_ends_as_an_unbroken_one(flags, unbro
 
 
 @pytest.mark.slow
-def test_ctrl_c_does_not_wait_for_the_compiler(small, tmp_path):
+@pytest.mark.parametrize("phase", ["Validating", "Compiling"])
+def test_ctrl_c_does_not_wait_for_the_start(small, tmp_path, phase):
     flags = "--flagfile", small / "data.flags", "--load_checkpoint_dir=shipped"
     process = helpers.start("-m", "se_tf.train", *flags, "--checkpoint_dir", tmp_path)
-    next(line for line in process.stderr if line.startswith("Compiling"))
+    next(line for line in process.stderr if line.startswith(phase))
     process.send_signal(signal.SIGINT)
     assert helpers.finish(process).status == -signal.SIGINT and kills.saved_step(tmp_path) == 0
 

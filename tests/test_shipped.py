@@ -165,3 +165,15 @@ def test_the_readmes_example_enhances_an_array(pair, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(example, names := {})
     assert si_sdr_db(pair[0], names["clean"]) > 9
+
+
+def test_a_thread_that_outlives_the_main_one_enhances_stereo():
+    script = """
+import threading, numpy, se_tf
+enhancer = se_tf.Enhancer.load()
+def work():
+    threading.main_thread().join()
+    print(enhancer.enhance(numpy.ones((20000, 2))).shape)
+threading.Thread(target=work).start()
+"""
+    assert helpers.run("-c", script).out == "(20000, 2)\n"

@@ -1,6 +1,8 @@
 """Keras and se_tf believe in a GPU, and what they then trace is checked. Nothing runs on one."""
 
 import itertools
+import os
+import sys
 
 import pytest
 import tensorflow as tf
@@ -92,6 +94,9 @@ def test_every_op_of_a_step_has_a_gpu_kernel_or_lowers_to_xla(name, size, precis
         audio = tf.zeros((2, SAMPLES))
         batch = [audio, audio, tf.zeros(2, tf.int32), tf.zeros((2, 2), tf.int32)]
         assert "ENTRY" in step._gradients.experimental_get_compiler_ir(batch, tf.ones(()))("hlo")
+        gradients = [tf.zeros(weight.shape) for weight in step.model.trainable_weights]
+        update = step._update.experimental_get_compiler_ir(gradients, *[tf.ones(())] * 3)
+        assert "ENTRY" in update("hlo")
 
 
 @pytest.mark.parametrize("xla", [False, True])
@@ -121,6 +126,21 @@ def test_several_machines_ask_for_nccl(monkeypatch):
         monkeypatch.setattr(runtime, "gpu_count", lambda count=count: count)
         devices.Devices(cluster.Worker(0, 2))
     assert asked == ["NCCL", "AUTO"]
+
+
+def test_only_tensorflows_own_cuda_libraries_count(tmp_path, monkeypatch):
+    def install(name, *requirements):
+        (folder := tmp_path / f"{name.replace('-', '_')}-1.dist-info").mkdir()
+        lines = [f"Name: {name}", *(f"Requires-Dist: {line}" for line in requirements)]
+        (folder / "METADATA").write_text("\n".join(lines))
+
+    monkeypatch.setattr(sys, "path", [str(tmp_path)])
+    install("tensorflow", "numpy", 'nvidia-cudnn-cu12<10,>=9.3; extra == "and-cuda"')
+    install("nvidia-cudnn-cu13")
+    assert not missing_gpu._has_libraries()
+    install("nvidia-cudnn-cu12")
+    os.utime(tmp_path, (0, 0))  # Python keeps a folder's listing until its time changes.
+    assert missing_gpu._has_libraries()
 
 
 def test_tensorflows_reason_for_seeing_no_gpu_is_passed_on(monkeypatch):

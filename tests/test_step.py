@@ -139,6 +139,7 @@ def test_weights_after_xla_steps_equal_those_without_xla():
     """Muon's matrices, Adam's vectors, the decay, the clipping and the average, all at once."""
     optimizer = {"optimizer": "muon", "weight_decay": 2.0, "clip_gradient_norm": 0.05}
     plain, compiled = (stepper(optimizer=optimizer, xla=xla) for xla in (False, True))
+    compiled._update = tf.function(compiled._update_weights, jit_compile=True)  # As on a GPU.
     before = plain.arrays()
     for step in (plain, compiled):
         for rate in (1e-3, 2e-3, 3e-3):

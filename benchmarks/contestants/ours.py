@@ -153,7 +153,7 @@ def light_training(corpus: Path, scratch: Path, form: str, figure: str = "rate")
     stepper = _stepper("light", "small", xla=False if form == "plain" else None)
     if form == "plain":
         stepper._kernels = kernels.Kernels()
-    feed = pace.Feed(_batches(corpus).stream(keys=_KEYS), scratch, 0).__enter__()
+    feed = pace.Feed(_batches(corpus).stream(keys=_KEYS), scratch, 0)
 
     def repeat() -> float:
         for _ in range(60):

@@ -9,7 +9,7 @@ import io
 import logging
 import math
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -42,6 +42,7 @@ class _Waiting:
 
     format: FileFormat
     file: IO[bytes]
+    may_stop: Callable[[], None]
     frames: int = 0
     peak: float = 0.0
     excess: float = 1.0
@@ -56,14 +57,22 @@ class _Waiting:
     def replayed(self) -> Iterator[np.ndarray]:
         self.file.seek(0)
         while piece := self.file.read(4 * self.format.channels * writing.WRITE_SAMPLES):
+            self.may_stop()
             block = np.frombuffer(piece, np.float32).reshape(-1, self.format.channels)
             yield writing.rounded(block / self.excess, self.format.subtype)
 
 
 def save(
-    path: Path, sounds: Sequence[Sound], source: Path | None = None, bit_rate: int | None = None
+    path: Path,
+    sounds: Sequence[Sound],
+    source: Path | None = None,
+    bit_rate: int | None = None,
+    may_stop: Callable[[], None] = lambda: None,
 ) -> None:
-    """A format with a `container` is written as that, and otherwise as the suffix says."""
+    """A format with a `container` is written as that, and otherwise as the suffix says.
+
+    `may_stop` is called for each block that is encoded or read back, and can raise.
+    """
     known, first = tags.read(source) if source else tags.Source(), sounds[0].format
     muxer = _muxer_for(path, first, source)
     sounds = sounds if muxer and muxer.has_tracks else sounds[:1]
@@ -76,7 +85,7 @@ def save(
         tracks = []
         for sound, file_format in zip(sounds, formats, strict=True):
             file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(draft.parent))  # noqa: SIM115
-            tracks.append(track := _Waiting(file_format, stack.enter_context(file)))
+            tracks.append(track := _Waiting(file_format, stack.enter_context(file), may_stop))
             track.fill(sound.blocks)
             if not math.isfinite(track.peak):
                 raise AudioError(path, "the model's output is not finite. Use another model.")
@@ -138,6 +147,7 @@ def _turn_down_what_clips(draft: Path, tracks: list[_Waiting]) -> bool:
         for track, sound in zip(tracks, written, strict=True):
             frames, peak = 0, 0.0
             for block in sound.blocks:
+                track.may_stop()
                 frames, peak = frames + len(block), max(peak, float(np.abs(block).max()))
             track.written_hz = sound.format.rate_hz
             missing_s = track.frames / track.format.rate_hz - frames / track.written_hz

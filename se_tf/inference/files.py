@@ -133,7 +133,7 @@ def _enhance_file(
             )
             for sound in sounds
         ]
-        saving.save(target, enhanced, source, bit_rate)
+        saving.save(target, enhanced, source, bit_rate, lambda: advance(0))
 
 
 def streamed(stream: Stream, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

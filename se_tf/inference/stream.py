@@ -2,7 +2,9 @@
 
 import functools
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +30,14 @@ def _threads() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.
     os.register_at_fork(after_in_child=_threads.cache_clear)
+
+
+def _in_a_thread(function: Callable[..., np.ndarray], *arguments: Any) -> Callable[[], np.ndarray]:
+    """Returns what gives the result."""
+    try:
+        return _threads().submit(function, *arguments).result
+    except RuntimeError:  # The pool takes no more once the main thread has ended.
+        return functools.partial(function, *arguments)
 
 
 def thread_count() -> int:
@@ -107,10 +117,10 @@ class Stream:
             low = self._down.resample_chunk(low, last)
         # Handing a live hop to another thread would take longer than enhancing it.
         is_long = len(low) >= self._network.rate_hz or (last and not self._network.hop_samples)
-        each = (
-            _threads().map if is_long and self._network.uses_one_core and low.shape[1] > 1 else map
-        )
-        x = np.stack(list(each(lambda own, x: own.push(x, last), self._channels, low.T)), axis=1)
+        in_parallel = is_long and self._network.uses_one_core and low.shape[1] > 1
+        start: Any = _in_a_thread if in_parallel else functools.partial
+        results = [start(own.push, x, last) for own, x in zip(self._channels, low.T, strict=True)]
+        x = np.stack([result() for result in results], axis=1)
         if self._keeps_high_band:
             x = self._up_with_high_band.push(low, x, whole, last)
         elif self._rate_hz != self._network.rate_hz:

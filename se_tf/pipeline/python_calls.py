@@ -6,6 +6,7 @@ wait for that thread for ever. So the exit waits for a call that is under way, a
 
 import atexit
 import functools
+import os
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -16,7 +17,12 @@ import tensorflow as tf
 def _gate() -> tuple[tf.CriticalSection, tf.Variable]:
     with tf.init_scope(), tf.device("CPU:0"):
         section, is_open = tf.CriticalSection(), tf.Variable(True, trainable=False)
-    atexit.register(section.execute, lambda: is_open.assign(False))
+
+    def close(owner: int) -> None:
+        if os.getpid() == owner:  # A forked child has none of TensorFlow's threads.
+            section.execute(lambda: is_open.assign(False))
+
+    atexit.register(close, os.getpid())
     return section, is_open
 
 

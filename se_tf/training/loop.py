@@ -103,11 +103,13 @@ class Trainer:
                     self._summaries.describe_data()
                     self._save()  # From here on, the folder says which run it belongs to.
                 if self._identity["origin"] and now.step == 0 and now.best_loss is None:
-                    self._validate_start()
+                    self._validate_start(requests)
                 self._clock = time.monotonic()
-                run = self._settings.run
-                stream = self._train.stream(now.step, (*step.INPUTS, "row"))
-                with pace.Feed(stream, run.summary_dir, run.profile_steps * self._writes) as feed:
+                with requests.obeyed_at_once("Preparing the mixer."):
+                    run = self._settings.run
+                    stream = self._train.stream(now.step, (*step.INPUTS, "row"))
+                    feed = pace.Feed(stream, run.summary_dir, run.profile_steps * self._writes)
+                with feed:
                     while not self._is_finished():
                         self._run_epoch(feed, requests)
             if now.step < self._last_step:
@@ -241,11 +243,12 @@ class Trainer:
             )
         return loss
 
-    def _validate_start(self) -> None:
+    def _validate_start(self, requests: signals.StopRequests) -> None:
         """The weights that a run is fine-tuned from are kept until others do better on dev."""
         if not (self._dev and degrades(self._settings.mix, "dev", self._dev.split)):
             return
-        self._progress.best_loss = loss = self._validate(self._dev)
+        with requests.obeyed_at_once("Validating the starting weights."):
+            self._progress.best_loss = loss = self._validate(self._dev)
         log.info("Starting weights, step 0: dev loss %.5g *", loss)
         if self._summaries:
             about = {"step": 0, "dev_loss": loss}

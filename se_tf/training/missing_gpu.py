@@ -1,11 +1,11 @@
 """Says why TensorFlow sees no GPU, which it otherwise tells only in its own long log."""
 
-import importlib.util
 import os
 import re
 import shutil
 import subprocess
 import sys
+from importlib import metadata
 
 _INSTALL = 'pip install ".[gpu]"'
 _ASK = "import tensorflow as tf; tf.config.list_physical_devices('GPU')"
@@ -24,7 +24,14 @@ def is_unexpected() -> bool:
 
 
 def _has_libraries() -> bool:
-    return bool(importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.cudnn"))
+    """Those that TensorFlow asks for. PyTorch brings others, which may be for another CUDA."""
+    wanted = [
+        re.split(r"[^\w.-]", requirement)[0]
+        for own in metadata.distributions(name="tensorflow")
+        for requirement in own.requires or ()
+        if "and-cuda" in requirement
+    ]
+    return bool(wanted) and all(list(metadata.distributions(name=name)) for name in wanted)
 
 
 def _tensorflows_log() -> str:

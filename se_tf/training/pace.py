@@ -29,13 +29,14 @@ class Feed:
     """The first step compiles, so it is neither timed nor profiled."""
 
     def __init__(self, batches: tf.data.Dataset, profile_dir: Path, profile_steps: int) -> None:
-        self._batches, self._profile_dir, self._profile_steps = batches, profile_dir, profile_steps
+        self._batches = batches  # TensorFlow holds its Python function only weakly.
+        self._profile_dir, self._profile_steps = profile_dir, profile_steps
+        self._iterator = iter(batches)
         self._profile = contextlib.ExitStack()
         self._taken = self._timed = 0
         self._seconds = self._waited = 0.0
 
     def __enter__(self) -> "Feed":
-        self._iterator = iter(self._batches)
         return self
 
     def __exit__(self, *error: Any) -> None:
