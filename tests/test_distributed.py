@@ -16,6 +16,7 @@ pytestmark = pytest.mark.distributed
 @pytest.fixture(scope="module")
 def flags(small):
     run = ["--epochs=10", "--checkpoint_secs=0", "--limit_test=1", "--review_audio_steps=1"]
+    run += ["--stratify_by=score+crop_snr"]  # It is the whole step's batch that is balanced.
     return ["-m", "se_tf.train", "--flagfile", small / "data.flags", *QUICK, *run]
 
 
