@@ -13,6 +13,7 @@ import numpy as np
 from se_tf.cli import command, loading, saved_flags, steps
 from se_tf.pipeline.sampling import strata
 from se_tf.study import paired, variance
+from se_tf.util.errors import InputError
 
 
 def main() -> None:
@@ -32,6 +33,8 @@ def main() -> None:
     size, parts = config["train_batch_size"], config["n_quantiles"]
     predicted = variance.measure(model, split, config.mix, settings, given.examples, parts)
     print(variance.table(predicted, size).text(), flush=True)
+    if unknown := [name for name in given.samplers if name not in predicted]:
+        raise InputError(f"{unknown[0]}: has no prediction. Name one of the table's strata.")
     gradient = SampledGradients(model, size, round(settings.crop_seconds * split.rate_hz))
 
     def variances(sampler: str) -> np.ndarray:

@@ -12,9 +12,10 @@ UTTERANCES = 24
 SHARED = {"--max_steps": 20, "--epochs": 75}
 
 
-def make(path, effects, seeds=(1, 2, 3, 4, 5), folds=1, groups=("",), dataset="data"):
+def make(path, effects, seeds=(1, 2, 3, 4, 5), folds=1, groups=("",), dataset="data", primary=""):
     """`effects` gives each sampler's true advantage in every metric."""
     folder, generator, designed = runs.StudyFolder(path), np.random.default_rng(0), []
+    folder.write_design([], primary)
     gains, snr_db, feature = generator.uniform(0, 10, (3, folds, UTTERANCES))
     arms = [runs.Arm("random", 8), *(runs.Arm(name, 8, 4) for name in effects)]
     for arm, seed, fold in itertools.product(arms, seeds, range(folds)):

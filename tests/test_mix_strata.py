@@ -136,14 +136,44 @@ def test_the_share_is_unbiased_and_its_interval_covers_it():
     assert f"as a random batch of {size:.1f} " in variance.in_words(found[0], 8)
 
 
-def test_the_share_predicts_the_variance_of_real_batches(split):
-    def gradients(name):
-        """Of a model with two weights, whose gradient depends on the SNR and on the crop."""
-        found = batches(split, name)
-        _, snrs, _, offsets = np.concatenate([drawn(found, n) for n in range(200)], axis=1)
-        return np.stack([snrs, snrs + offsets / 500], axis=1), snrs // 5
+@pytest.mark.parametrize("mix", [{}, {"clean_probability": 0.3}, {"n_noises": (3, 3)}])
+@pytest.mark.parametrize("name", ["mix_snr", "crop_snr", "noise_kind"])
+def test_the_share_predicts_the_variance_of_real_batches(split, name, mix):
+    def gradients(found):
+        """Of a model whose weights follow the SNRs, the crop, the kind and whether it is clean."""
+        parts = []
+        for epoch in range(150):
+            plan = found.plan(epoch)[1]
+            noise = plan["sources"]["noise"]
+            snr, is_noisy = noise["level_db"].sum(1), noise["length"][:, 0] > 0
+            kind = np.digitize(noise["file"][:, 0], [4, 6])
+            parts.append([snr * is_noisy, snr + plan["speech"]["offset"] / 500, kind + is_noisy])
+        return np.concatenate(parts, axis=1).T
 
-    (random, quarters), (balanced, _) = gradients("none"), gradients("mix_snr")
-    predicted = variance.shares(random[:2000], {"mix_snr": quarters[:2000]})["mix_snr"]
-    before, after = (x.reshape(-1, 8, 2).mean(1).var(0) for x in (random, balanced))
-    assert 8 / predicted.batch_sizes(8)[0] == pytest.approx(np.mean(after / before), abs=0.04)
+    mix = {"draw_by": "duration", **mix}  # By file, every batch of 8 would hold all 8 noises.
+    plain = batches(split, "none", **mix)
+    random, balanced = gradients(plain), gradients(batches(split, name, **mix))
+    labels = variance.candidates(plain, 1000, 4)
+    predicted = variance.shares(random[:1000], {name: labels[name]})[name]
+    means = (x.reshape(150, -1, 8, 3).mean(2) for x in (random, balanced))
+    before, after = (x.var(1, ddof=1).mean(0) for x in means)  # Within an epoch.
+    assert 8 / predicted.batch_sizes(8)[0] == pytest.approx(np.mean(after / before), abs=0.06)
+
+
+def test_only_what_can_be_stratified_is_a_candidate(small, tmp_path):
+    rows = helpers.read_csv(small / "train.csv")
+    for number, row in enumerate(rows):
+        row |= {"wav_filename": small / row["wav_filename"], "age": number if number < 3 else ""}
+    for kind in "car", "cafe":
+        helpers.write(tmp_path / f"{kind}/audio/a.wav", helpers.hiss(len(kind), 9000))
+    noise = [tmp_path / "car/audio", tmp_path / "cafe/audio"]
+    split = helpers.load_split(speech=helpers.write_csv(tmp_path / "a.csv", rows), noise=noise)
+    found = helpers.training_batches(split, 1, "none", snr_db=(5, 5), clean_probability=0.3)
+    labels = variance.candidates(found, len(rows), 4)
+    assert {"score", "crop_snr"} <= set(labels) and not {"age", "mix_snr"} & set(labels)
+    assert set(labels["noise_kind"]) == {0, 1}
+
+
+def test_a_fixed_snr_cannot_be_balanced(split):
+    with pytest.raises(se_tf.InputError, match="every mix has the same SNR"):
+        helpers.training_batches(split, 8, "mix_snr", snr_db=(5, 5))

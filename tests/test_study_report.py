@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import re
 import shutil
@@ -83,18 +84,20 @@ def test_the_page_says_what_a_small_test_set_cannot_show(tmp_path, report, monke
 
 
 def test_a_primary_metric_is_the_only_one_tested(tmp_path, report, capsys):
-    folder = made_up_study.make(tmp_path, {"better": 0.5, "same": 0})
-    flags = f"--study_dir={tmp_path}", "--study_only=report", "--study_primary_metric=SI-SDR"
+    folder = made_up_study.make(tmp_path, {"better": 0.5, "same": 0}, primary="si_sdr")
+    more_seeds = [dataclasses.replace(run, seed=run.seed + 100) for run in folder.begun()]
+    folder.write_design(more_seeds, "pesq")
+    folder.write_design(folder.begun())
+    flags = f"--study_dir={tmp_path}", "--study_only=report", "--study_primary_metric=PESQ"
     assert "after runs had finished" in helpers.run_here(capsys, "study", *flags).check().out
-    planned = folder.begun()
-    (tmp_path / "study.json").unlink()
-    folder.write_design(planned, "si_sdr")
-    folder.write_design(planned, "pesq")
     out = report(tmp_path).check().out
     assert "after runs" not in out and re.search(r"Better, by 0\.\d+ dB SI-SDR\. Measured too", out)
     tested = [row for row in table(tmp_path, "paired_differences") if row["corrected_p"]]
     assert [row["metric"] for row in tested] == ["si_sdr"] * 2
     assert tested[1]["corrected_p"] == tested[1]["p"]
+    (tmp_path / "study.json").unlink()  # As when runs are copied into a new study.
+    folder.write_design(folder.begun(), "pesq")
+    assert folder.primary_metric() == ""
 
 
 def test_one_seed_gives_no_verdict(tmp_path):

@@ -103,3 +103,5 @@ def test_shards_of_a_cross_validation_are_merged(small, tmp_path, capsys):
     assert {"loudness", "f1_mean", "f2_mean", "f0_mean", "harmonicity", "score"} <= features
     shares = {row["strata"] for row in helpers.read_csv(f"{folder}/gradient_variance.csv")}
     assert {"placebo", "mix_snr", "crop_snr", "noise_kind", "f3_mean", "score"} <= shares
+    one_group = helpers.run_here(capsys, "rank", f"--checkpoint_dir={run}", "--n_quantiles=1")
+    assert "makes no strata" in one_group.refusal()

@@ -93,7 +93,7 @@ class Batches:
         settings: BatchSettings,
     ) -> "Batches":
         crop_samples = round(settings.crop_seconds * split.rate_hz)
-        check_strata(groups.of_mixes, split, mix)
+        check_strata(groups.of_mixes, split, mix, settings.schedule)
         order = settings.seed, settings.schedule, settings.bucket_by_length
         return cls(split, mix, groups, batch_size, crop_samples, *order)
 
@@ -131,6 +131,9 @@ class Batches:
             order = of_mixes.balanced(values, self.strata.cells[rows], draws)
             return rows[order], tf.nest.map_structure(lambda x: x[order], plan)
         return rows, plan
+
+    def mix_features(self, epoch: int) -> dict[str, np.ndarray]:
+        return self._planner.mix_features(*self.plan(epoch))
 
     def _batched_plan(self, epoch: int, first_batch: int) -> tuple[np.ndarray, MixPlan]:
         rows, plan = self.plan(epoch)

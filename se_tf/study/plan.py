@@ -88,7 +88,7 @@ def _runs(
             if groups is None or features.PLACEBO in groups.name:
                 seeded = dataclasses.replace(batches, seed=seed)
                 groups = _arranged(seeded, train, f"{cell.dataset}, {sampler}", fold.number)
-            check_strata(groups.of_mixes, train, variant.settings.mix)
+            check_strata(groups.of_mixes, train, variant.settings.mix, batches.schedule)
             is_random = groups.n_cells == 1 and not (groups.of_mixes or batches.schedule.epochs)
             if sampler != runs.BASELINE and is_random:
                 raise InputError(

@@ -113,9 +113,9 @@ class StudyFolder:
             )
 
     def write_design(self, runs: Sequence[Run], primary: str = "") -> None:
+        if any(map(self.is_finished, self.begun())):  # It counts only if it came first.
+            primary = self.primary_metric() if (self.path / STUDY_NAME).exists() else ""
         content = {"runs": [run.name for run in runs], "primary_metric": primary}
-        if (self.path / STUDY_NAME).exists() and any(map(self.is_finished, runs)):
-            content["primary_metric"] = self.primary_metric()  # It counts only if it came first.
         versioned.write_json(self.path / STUDY_NAME, FORMAT_VERSION, content)
 
     def primary_metric(self) -> str:

@@ -1,9 +1,8 @@
 """The gradient's variance that lies between the strata, which is all that they can remove."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
@@ -12,17 +11,17 @@ from se_tf.corpus import features
 from se_tf.corpus.splits import Split
 from se_tf.pages.tabular import Table, signed, span
 from se_tf.pipeline.mixing.settings import MixSettings
-from se_tf.pipeline.sampling import mixes, strata
-from se_tf.pipeline.sampling.settings import BatchSettings
+from se_tf.pipeline.sampling import strata
+from se_tf.pipeline.sampling.settings import STEADY, BatchSettings
 from se_tf.study import paired, ranking
 from se_tf.util import progress
 from se_tf.util.errors import InputError
 
 if TYPE_CHECKING:
     from se_tf.models.base import Model
+    from se_tf.pipeline.batches import Batches
 
 _BLOCKS = 20
-_LOUDEST_DB = 200  # For an example without noise.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +43,8 @@ class Share:
 
 def _omega_squared(products: np.ndarray, groups: np.ndarray) -> float:
     """The share between groups, less what chance gives. `products` is [example, example]."""
+    if groups.ndim > 1:
+        return sum(_omega_squared(products, draw) for draw in groups.T)
     members = groups[:, None] == np.unique(groups)
     count, kinds = members.shape
     common = products.sum() / count
@@ -56,7 +57,8 @@ def _omega_squared(products: np.ndarray, groups: np.ndarray) -> float:
 def shares(gradients: np.ndarray, labels: Mapping[str, np.ndarray]) -> dict[str, Share]:
     """Of [example, weight], with each weight scaled to unit variance, as Adam nearly does.
 
-    The largest comes first. The interval is a jackknife's, over blocks of examples.
+    Labels are [example], or [example, draw] for independent draws that are each balanced, whose
+    shares add up. The largest comes first. The interval is a jackknife's, over blocks of examples.
     """
     scaled = gradients.astype(np.float64)
     scaled -= scaled.mean(0)
@@ -84,36 +86,34 @@ def measure(
     from se_tf.training.gradients import SampledGradients
 
     mix = dataclasses.replace(mix, first_epoch=0)
+    settings = dataclasses.replace(settings, schedule=STEADY)
     batches = Batches.for_training(split, mix, strata.unstratified(len(split.speech)), 1, settings)
+    labels = candidates(batches, count, parts)
     gradient = SampledGradients(model, 1, batches.crop_samples)
-    examples = itertools.chain.from_iterable(map(batches.examples, itertools.count()))
-    gradients, rows, drawn = [], [], []
-    with progress.bar("Taking gradients", count) as bar:
-        for example in itertools.islice(examples, count):
-            arrays = {name: x[None] for name, x in example.items() if isinstance(x, np.ndarray)}
-            gradients.append(gradient.of(arrays | {"length": example["length"][None]}))
-            rows.append(example["row"])
-            drawn.append(_of_mix(example))
+    gradients = []
+    with progress.bar("Taking gradients", count, "example") as bar:
+        for example in batches.stream().take(count):
+            gradients.append(gradient.of(example))
             bar.update()
-    used, places = np.unique(rows, return_inverse=True)
-    values = {name: own[places] for name, own in _of_speech(split.part(used))}
-    if split.noise:
-        values |= zip(mixes.NAMES, map(np.array, zip(*drawn, strict=True)), strict=True)
-    labels = {
-        name: strata.stratify(own, parts).groups if own.dtype.kind == "f" else own
-        for name, own in values.items()
-        if own.dtype.kind != "f" or len(np.unique(own[~np.isnan(own)].round(3))) > 1
-    }
     return shares(np.stack(gradients), labels)
 
 
-def _of_mix(example: Mapping[str, Any]) -> tuple[float, float, str]:
-    """In the order of `mixes.NAMES`."""
-    clean = example["clean"].astype(np.float64)
-    speech, noise = (float(x @ x) + 1e-30 for x in (clean, example["noisy"] - clean))
-    first = example.get("noise_snr_db", [np.inf])[0]
-    kind = str(example["record"]["noise_folder"] or "").partition("|")[0]
-    return min(float(first), _LOUDEST_DB), 10 * np.log10(speech / noise), kind
+def candidates(batches: "Batches", count: int, parts: int) -> dict[str, np.ndarray]:
+    """The group of each of the first `count` examples, under every stratification that has some."""
+    epochs = range(-(-count // (batches.steps_per_epoch * batches.batch_size)))
+    rows = np.concatenate([batches.plan(epoch)[0] for epoch in epochs])[:count]
+    used, places = np.unique(rows, return_inverse=True)
+    values = {name: own[places] for name, own in _of_speech(batches.split.part(used))}
+    drawn = [batches.mix_features(epoch) for epoch in epochs]
+    for name in drawn[0]:  # A column of the same name comes first, as in training.
+        values.setdefault(name, np.concatenate([own[name] for own in drawn])[:count])
+    labels = {}
+    for name, own in values.items():
+        if own.dtype.kind != "f":
+            labels[name] = own
+        elif len(known := own[~np.isnan(own)]) >= parts and np.ptp(known.round(3)):
+            labels[name] = strata.stratify(own.ravel(), parts).groups.reshape(own.shape)
+    return labels
 
 
 def _of_speech(split: Split) -> Iterator[tuple[str, np.ndarray]]:

@@ -50,6 +50,8 @@ def main(given: Given) -> None:
     config = saved_flags.config_with_run(given, saved_flags.OF_BATCHES)
     if 0 < config["rank_examples"] < _MIN_EXAMPLES:
         raise InputError(f"--rank_examples is too few. Give {_MIN_EXAMPLES} or more, or 0.")
+    if config["rank_examples"] and config["n_quantiles"] == 1:
+        raise InputError("--n_quantiles=1 makes no strata to measure. Give 2 or more.")
     chosen = steps.metrics_of_signals(config)
     names = [metric.name for metric in chosen]
     config.trained_model()

@@ -77,7 +77,7 @@ def _train(config: Config, settings: TrainingSettings, worker: cluster.Worker) -
     if dev is None or not degrades(settings.mix, "dev", dev):
         log.info("Without noisy dev speech there is no early stopping; the last weights are kept.")
     batch_size, groups = strata.arrange(train.speech, config.batches)
-    check_strata(groups.of_mixes, train, settings.mix)
+    check_strata(groups.of_mixes, train, settings.mix, config.batches.schedule)
     config.record_batches(batch_size, groups)
     training = job.Job(
         settings=settings,

@@ -16,6 +16,7 @@ from se_tf.pipeline.mixing.choosing import Pool, TalkerPool
 from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Resampling
 from se_tf.pipeline.mixing.settings import NOISE, MixSettings, effects_for
 from se_tf.pipeline.sampling import mixes
+from se_tf.pipeline.sampling.settings import BatchSchedule
 from se_tf.util.errors import InputError, named, worded
 from se_tf.util.setting import Range
 
@@ -97,6 +98,20 @@ class MixPlanner:
                 source["span"] = spans * is_used
         return {"speech": speech, "sources": sources}
 
+    def mix_features(self, rows: np.ndarray, plan: MixPlan) -> dict[str, np.ndarray]:
+        """What each stratification of the mixes would balance; `mix_snr` is [positions, slots].
+
+        An example that is left clean has a noise drawn for it like any other.
+        """
+        if "noise" not in self.sources:
+            return {}
+        noise = plan["sources"]["noise"]
+        found = {mixes.NOISE_KIND: self.sources["noise"][0].kinds[noise["file"][:, 0]]}
+        if not self._mix.noise_gain_db:
+            found[mixes.MIX_SNR] = noise["level_db"]
+            found[mixes.CROP_SNR] = self.crop_snrs_db(rows, plan)
+        return found
+
     def crop_snrs_db(self, rows: np.ndarray, plan: MixPlan) -> np.ndarray:
         """Each example's SNR within its crop, roughly, and before any effect."""
         speech = plan["speech"]
@@ -148,7 +163,9 @@ class MixPlanner:
         return speech, sources
 
 
-def check_strata(strata: mixes.MixStrata | None, split: Split, mix: MixSettings) -> None:
+def check_strata(
+    strata: mixes.MixStrata | None, split: Split, mix: MixSettings, schedule: BatchSchedule
+) -> None:
     """Refuses strata of something that the mixer does not draw."""
     for name in strata.names if strata else ():
         cause = ""
@@ -159,6 +176,10 @@ def check_strata(strata: mixes.MixStrata | None, split: Split, mix: MixSettings)
             cause = "the noise is all of one kind. Put it in folders, or give its CSV a kind column"
         elif name != mixes.NOISE_KIND and mix.noise_gain_db:
             cause = "plain gains set no SNR. Give a range of SNRs"
+        elif name == mixes.MIX_SNR and not (
+            np.ptp(mix.snr_db) or np.ptp(schedule.first_snr_db or 0)
+        ):
+            cause = "every mix has the same SNR. Give a range of SNRs"
         if cause:
             raise InputError(f"{named('stratify_by', name)}: {cause}, or stratify by another.")
 

@@ -31,7 +31,10 @@ class BatchSchedule:
     def check_groups(self, count: int) -> None:
         for flag, shares in ("quantile", self.shares), ("curriculum", self.first_shares):
             if shares and count == 1:
-                raise InputError(f"--{flag}_shares: there is only one group. Set --stratify_by.")
+                raise InputError(
+                    f"--{flag}_shares: there is only one group of speech. Name a speech feature or "
+                    "a column in --stratify_by."
+                )
             if len(shares) not in (0, 1, count):
                 raise InputError(
                     f"--{flag}_shares: {len(shares)} numbers for {count} groups. Give one for each."

@@ -225,7 +225,7 @@ def arrange(speech: Recordings, settings: BatchSettings) -> tuple[int, Strata]:
         return batch_size, unstratified(rows)
     names = [feature] if features.has_column(speech.entries, feature) else _names(feature)
     if of_mixes := _of_mixes(names, speech.entries, settings, batch_size):
-        log.info("Each batch of %d is balanced on %s.", batch_size, " and ".join(of_mixes.names))
+        log.info("Balancing each batch of %d on %s.", batch_size, " and ".join(of_mixes.names))
         rest = "+".join(name for name in names if name not in of_mixes.names) or NO_FEATURE
         groups = arrange(
             speech, dataclasses.replace(settings, stratify_by=rest, batch_size=batch_size)
