@@ -2,8 +2,8 @@
 
   python -m benchmarks.gradient_variance runs/cr crop_snr mix_snr f3_mean placebo
 
-It uses the run's own training data and batch flags, and its last weights. The samplers' epochs hold
-much the same examples, so the interval is over epochs.
+It uses the run's own training data and batch flags, and its last weights. The interval is over epochs.
+It is widest for strata of speech, whose epochs pair utterances with other noises than random's.
 """
 
 import dataclasses

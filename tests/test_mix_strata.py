@@ -133,7 +133,7 @@ def test_the_share_is_unbiased_and_its_interval_covers_it():
         assert np.mean([own[name].share for own in found]) == pytest.approx(truth, abs=0.004)
         assert np.mean([own[name].low < truth < own[name].high for own in found]) >= 0.9
     size = 8 / (1 - found[0]["true"].share)
-    assert f"as a random batch of {size:.1f} " in variance.in_words(found[0], 8)
+    assert f"as a random batch of {size:.2f} " in variance.in_words(found[0], 8)
 
 
 @pytest.mark.parametrize("mix", [{}, {"clean_probability": 0.3}, {"n_noises": (3, 3)}])

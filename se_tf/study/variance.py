@@ -141,7 +141,7 @@ def table(found: Mapping[str, Share], batch_size: int) -> Table:
 
 def in_words(found: Mapping[str, Share], batch_size: int) -> str:
     placebo = found.get(features.PLACEBO)
-    beside = f" The placebo has {100 * placebo.share:.2f}%." if placebo else ""
+    beside = f" The placebo has {signed(100 * placebo.share, 2)}%." if placebo else ""
     sizes = {
         name: own.batch_sizes(batch_size)
         for name, own in found.items()
@@ -154,5 +154,5 @@ def in_words(found: Mapping[str, Share], batch_size: int) -> str:
     return (
         f"The best is {name}, with {100 * found[name].share:.2f}% of the variance.{beside} A batch "
         f"of {batch_size} that is stratified by it gives as steady a gradient as a random batch of "
-        f"{size:.1f} ({low:.1f} to {high:.1f})."
+        f"{size:.2f} ({low:.2f} to {high:.2f})."
     )
