@@ -2,8 +2,8 @@
 
   python -m benchmarks.gradient_variance runs/cr crop_snr mix_snr f3_mean placebo
 
-It uses the run's own training data and batch flags, and its last weights. The interval is over epochs.
-It is widest for strata of speech, whose epochs pair utterances with other noises than random's.
+It uses the run's own training data and batch flags, and its last weights. The interval is over
+epochs. It is widest for strata of speech, whose epochs hold other mixes than the random ones.
 """
 
 import dataclasses
