@@ -157,7 +157,8 @@ def test_the_share_predicts_the_variance_of_real_batches(split, name, mix):
     predicted = variance.shares(random[:1000], {name: labels[name]})[name]
     means = (x.reshape(150, -1, 8, 3).mean(2) for x in (random, balanced))
     before, after = (x.var(1, ddof=1).mean(0) for x in means)  # Within an epoch.
-    assert 8 / predicted.batch_sizes(8)[0] == pytest.approx(np.mean(after / before), abs=0.06)
+    margin = 0.04 if name == "mix_snr" else 0.06
+    assert 8 / predicted.batch_sizes(8)[0] == pytest.approx(np.mean(after / before), abs=margin)
 
 
 def test_only_what_can_be_stratified_is_a_candidate(small, tmp_path):

@@ -90,6 +90,8 @@ def test_a_primary_metric_is_the_only_one_tested(tmp_path, report, capsys):
     folder.write_design(folder.begun())
     flags = f"--study_dir={tmp_path}", "--study_only=report", "--study_primary_metric=PESQ"
     assert "after runs had finished" in helpers.run_here(capsys, "study", *flags).check().out
+    same = *flags[:2], "--study_primary_metric=SI-SDR"
+    assert "after runs" not in helpers.run_here(capsys, "study", *same).check().out
     out = report(tmp_path).check().out
     assert "after runs" not in out and re.search(r"Better, by 0\.\d+ dB SI-SDR\. Measured too", out)
     tested = [row for row in table(tmp_path, "paired_differences") if row["corrected_p"]]
