@@ -12,8 +12,8 @@ from se_tf.corpus.settings import LoadSettings
 from tests.helpers import hiss, level_db, load_split, mixes, training_batches, write
 
 PLAIN = {"audio_gain_db": (-20, -20)}  # So that the target is the file, a tenth as loud.
-EFFECTS = """speed noise_speed pitch held_vowel whisper turn level_change pause mute babble clatter
-    coloured_noise hum filter bandpass""".split()
+EFFECTS = """speed noise_speed gate pitch held_vowel whisper turn level_change pause mute babble
+    clatter coloured_noise hum filter bandpass""".split()
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +100,41 @@ def test_speech_gets_the_drawn_pitch_and_keeps_its_syllables(split):
     assert np.median(np.abs(semitones)) < 1
     for mix in found:
         assert np.corrcoef(envelope(mix["clean"]), envelope(file_of(mix)))[0, 1] > 0.9
+
+
+def test_more_breath_makes_the_new_voice_less_harmonic(split):
+    def harmonicity_db(breath_db):
+        found = chosen(split, "pitch_hz", pitch_probability=0.5, pitch_breath_db=(breath_db,) * 2)
+        sounds = (parselmouth.Sound(mix["clean"].astype(np.float64), 16000) for mix in found)
+        return np.median([np.percentile(x.to_harmonicity().values, 90) for x in sounds])
+
+    assert harmonicity_db(0) < harmonicity_db(-30) - 6
+
+
+def gated(tmp_path, x, rate_hz=16000):
+    files = {"speech": [write(tmp_path / "s.wav", x, rate_hz)]}
+    files["noise"] = write(tmp_path / "n.wav", hiss(1, 40000), rate_hz)
+    split = load_split(load=LoadSettings(rate_hz=rate_hz), **files)
+    settings = {"gate_probability": 1, "gate_db": (-12, -12)}
+    (mix,) = mixes(training_batches(split, 1, "none", crop_seconds=0, **PLAIN | settings))
+    return file_of(mix), mix["clean"]
+
+
+@pytest.mark.parametrize("rate_hz", [16000, 48000])
+def test_a_gate_turns_down_the_hiss_and_keeps_soft_sounds(tmp_path, rate_hz):
+    levels = np.repeat([0.3, 0, 0.01, 0], rate_hz // 2)
+    x = levels * np.sin(2 * np.pi * 700 * np.arange(2 * rate_hz) / rate_hz)
+    x = np.pad(x + hiss(0, len(x), 0.001), (0, rate_hz))  # Digital silence hides no floor.
+    before, after = (np.split(x, 6) for x in gated(tmp_path, x, rate_hz))
+    inner = slice(rate_hz // 10, -rate_hz // 10)
+    changes = [level_db(after[n][inner]) - level_db(before[n][inner]) for n in range(4)]
+    assert changes[::2] == pytest.approx([0, 0], abs=0.15)
+    assert all(-12 < db < -10 for db in changes[1::2])  # A hiss opens it a little by chance.
+
+
+def test_a_gate_keeps_a_sound_that_never_pauses(tmp_path):
+    before, after = gated(tmp_path, 0.3 * signal.sawtooth(2 * np.pi * np.arange(32000) / 80))
+    assert level_db(after - before) < level_db(before) - 40
 
 
 def test_a_held_vowel_is_voiced_and_steady_to_the_end(split):

@@ -17,7 +17,6 @@ from se_tf.util.setting import Setting
 _INTONATION_SEMITONES, _TURNS_PER_SECOND = 2.5, 4.0
 _VIBRATO_SEMITONES, _VIBRATO_HZ = (-1.0, 0.6), (4.5, 7.0)  # Those under 0 have none.
 _JITTER_SEMITONES = (0.0, 0.15)
-_BREATH_DB = (-40.0, -20.0)
 
 
 def unsteadiness(draws: EffectDraws, most_intonation: float) -> Drawn:
@@ -34,12 +33,13 @@ class Pitch(Effect):
     columns = ("pitch_hz",)
     probability = probability_of("training examples whose speech is spoken anew at another pitch")
     hz = Setting((250.0, 750.0), "new pitch, around which the voice moves.", 50, 1200)
+    breath_db = Setting((-40.0, -20.0), "level of the breath in the new voice.", -100, 20)
     order, edits_speech = 1, True
 
     def draw(self, draws: EffectDraws) -> Drawn:
         return unsteadiness(draws, _INTONATION_SEMITONES) | {
             "pitch_hz": draws.log_uniform("hz", self.hz),
-            "breath": 10 ** (draws.uniform("breath", _BREATH_DB) / 20),
+            "breath": 10 ** (draws.uniform("breath", self.breath_db) / 20),
         }
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
