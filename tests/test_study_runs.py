@@ -97,11 +97,10 @@ def test_shards_of_a_cross_validation_are_merged(small, tmp_path, capsys):
         f"--checkpoint_dir={run}",
         f"--dev_files={small}/train.csv",
         "--rank_examples=48",
+        "--n_quantiles=1",  # As in a flagfile for random batches. The default takes its place.
     )
     folder = ranked.check().out.rpartition("Tables and plots: ")[2].strip()
     features = {row["feature"] for row in helpers.read_csv(f"{folder}/feature_ranking.csv")}
     assert {"loudness", "f1_mean", "f2_mean", "f0_mean", "harmonicity", "score"} <= features
     shares = {row["strata"] for row in helpers.read_csv(f"{folder}/gradient_variance.csv")}
     assert {"placebo", "mix_snr", "crop_snr", "noise_kind", "f3_mean", "score"} <= shares
-    one_group = helpers.run_here(capsys, "rank", f"--checkpoint_dir={run}", "--n_quantiles=1")
-    assert "makes no strata" in one_group.refusal()

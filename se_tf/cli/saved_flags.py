@@ -53,6 +53,6 @@ def config_with_run(given: Given, also: Collection[str] = ()) -> Config:
     # No other line is parsed, so none can name a plug-in.
     adopted = arguments.read([line for line, name in saved.items() if name in wanted]).given
     count, size = (adopted.get(name, 0) for name in ("n_quantiles", "train_batch_size"))
-    if count and (count == 1 or given.get("train_batch_size", size) % count):
-        del adopted["n_quantiles"]  # The run's batches were random, or had unequal shares.
+    if count and given.get("train_batch_size", size) % count:
+        del adopted["n_quantiles"]  # The batch would have unequal shares.
     return Config(adopted | given, of_trained_model=True, adopted=wanted)

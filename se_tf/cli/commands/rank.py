@@ -19,6 +19,7 @@ from se_tf.cli.usage import Usage
 from se_tf.corpus import tables
 from se_tf.corpus.splits import Split
 from se_tf.pipeline.mixing.settings import NOISE, degrades
+from se_tf.pipeline.sampling.settings import DEFAULT_QUANTILES
 from se_tf.scoring import report, utterances
 from se_tf.util import atomic
 from se_tf.util.errors import InputError
@@ -50,8 +51,6 @@ def main(given: Given) -> None:
     config = saved_flags.config_with_run(given, saved_flags.OF_BATCHES)
     if 0 < config["rank_examples"] < _MIN_EXAMPLES:
         raise InputError(f"--rank_examples is too few. Give {_MIN_EXAMPLES} or more, or 0.")
-    if config["rank_examples"] and config["n_quantiles"] == 1:
-        raise InputError("--n_quantiles=1 makes no strata to measure. Give 2 or more.")
     chosen = steps.metrics_of_signals(config)
     names = [metric.name for metric in chosen]
     config.trained_model()
@@ -123,7 +122,9 @@ def _rank_by_variance(config: Config, scored: Split, folder: Path) -> None:
         command.log.warning("No gradients, as the model does not work at this --model_rate_hz.")
         return
     count, size = config["rank_examples"], config["train_batch_size"]
-    found = variance.measure(model, split, config.mix, config.batches, count, config["n_quantiles"])
+    # One group means random batches, which have no strata to measure.
+    groups = config["n_quantiles"] if config["n_quantiles"] > 1 else DEFAULT_QUANTILES
+    found = variance.measure(model, split, config.mix, config.batches, count, groups)
     table = variance.table(found, size)
     table.write(folder)
     print(f"\n{table.caption}\n{table.text()}\n\n{variance.in_words(found, size)}")
