@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import se_tf
+from benchmarks.denoiser import compare
 from se_tf import audio
 from se_tf.models import checkpoints
 from se_tf.scoring import metrics
@@ -53,6 +54,16 @@ def test_silence_stays_silent_and_does_no_harm_afterwards(enhancer, pair):
     assert not output[:159000].any()
     usual = si_sdr_db(clean, enhancer.enhance(noisy))
     assert si_sdr_db(clean, output[160000:]) > usual - 1
+
+
+@pytest.mark.parametrize("name", checkpoints.SHIPPED_FOLDERS)
+@pytest.mark.parametrize("snr_db", [0, 15])
+def test_hiss_above_8_khz_is_25_db_down_in_pauses(pair, name, snr_db):
+    clean = np.tile(np.pad(audio.resample(pair[0], 16000, 48000), 24000), 2)
+    noise = hiss(0, len(clean))
+    noisy = clean + noise * 10 ** ((level_db(clean) - level_db(noise) - snr_db) / 20)
+    output = se_tf.Enhancer.load(name).enhance(noisy, 48000)
+    assert compare.high_band_scores(clean, noisy, output, 48000)["8-20 kHz: pauses, dB"] < -25
 
 
 def test_it_is_as_good_after_minutes(enhancer, pair):
