@@ -231,7 +231,8 @@ def test_every_mixing_flag_reaches_its_setting():
     for flag in (flag for flag in flags.table().values() if flag.group == "Mixing"):
         value = "folder"
         if flag.kind != "choice":
-            value = next(x for x in (9, 2.5, 0.35, 60) if flag.limits.low <= x <= flag.limits.high)
+            low, high = flag.limits.low, flag.limits.high
+            value = next(x for x in (9, 2.5, 0.35, 60, -9) if low <= x <= high)
             assert value != flag.default
         changed = resolve(f"--{flag.name}={value}").mix != usual
         assert changed or flag.name == "evaluation_seed", flag.name
