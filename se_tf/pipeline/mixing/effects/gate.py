@@ -3,8 +3,6 @@
 A model whose targets all have a hiss learns to leave that much of the noise.
 """
 
-import numpy as np
-
 from se_tf.pipeline.mixing.effects.base import (
     Drawn,
     Effect,
@@ -45,7 +43,7 @@ class Gate(Effect):
         floor = -tf.reduce_min(tf.math.top_k(-heard, quiet, sorted=False).values, axis=1)
         floor *= tf.minimum(_HIGHEST_FLOOR * loudest / (tf.reduce_sum(floor) + 1e-20), 1.0)
         is_shut = 1 / (1 + tf.square(tf.square(power / (_HALF_OPEN * floor + 1e-20))))
-        gain = 1 - is_shut * (1 - tf.exp(float(np.log(10) / 20) * drawn["gate_db"][0]))
+        gain = 1 - is_shut * (1 - 10 ** (drawn["gate_db"][0] / 20))
         return frames.samples(frames.spectrum * tf.cast(gain, tf.complex64))[None]
 
 
