@@ -35,7 +35,7 @@ def enhance(name):
 def test_speech_is_kept_within_3_db(name, enhance, voices, kind):
     worst, *others = sorted(case.kept_db(enhance) for case in harm.cases(kind, voices))
     assert len(others) == 4 and min(others) > -3, others
-    is_known = (name, kind) in [("shipped", harm.laughter), ("shipped-offline", harm.high_voice)]
+    is_known = (name, kind) == ("shipped", harm.laughter)
     if is_known and -6 < worst <= -3:
         pytest.xfail(f"one voice is kept at {worst:.1f} dB; see the model card's known failures")
     assert worst > -3

@@ -47,6 +47,11 @@ def crowd(length: int, speech: np.ndarray, snr_db: float) -> np.ndarray:
     return noise * speech.std() / noise.std() * 10 ** (-snr_db / 20)
 
 
+def without_rumble(x: np.ndarray) -> np.ndarray:
+    """It is no part of the speech. PSOLA makes some too: an offset that follows the syllables."""
+    return signal.sosfilt(signal.butter(2, 50, "high", fs=RATE, output="sos"), x - x.mean())
+
+
 def resynthesised(
     x: np.ndarray, hz: Callable[[float], float] | None, stretch: Sequence = ()
 ) -> np.ndarray:
@@ -63,11 +68,12 @@ def resynthesised(
         for point in stretch:
             call(tier, "Add point", *point)
         call([manipulation, tier], "Replace duration tier")
-    return call(manipulation, "Get resynthesis (overlap-add)").values[0]
+    return without_rumble(call(manipulation, "Get resynthesis (overlap-add)").values[0])
 
 
 def with_median_pitch(x: np.ndarray, hz: float) -> np.ndarray:
-    return call(parselmouth.Sound(x, RATE), "Change gender", 70, 500, 1, hz, 1, 1).values[0]
+    raised = call(parselmouth.Sound(x, RATE), "Change gender", 70, 500, 1, hz, 1, 1)
+    return without_rumble(raised.values[0])
 
 
 def with_a_held_vowel(x: np.ndarray, seconds: float) -> np.ndarray:
@@ -173,8 +179,7 @@ KINDS = {
 def cases(kind: Callable[..., Case], voices: Sequence[np.ndarray], seed: int = 0) -> Iterator[Case]:
     rng = np.random.default_rng(seed)
     parselmouth.praat.run(f"random_initializeWithSeedUnsafelyButPredictably ({seed})")
-    rumble = signal.butter(2, 50, "high", fs=RATE, output="sos")  # It is no part of the speech.
-    voices = [signal.sosfilt(rumble, x - x.mean()) for x in voices]
+    voices = [without_rumble(x) for x in voices]
     for number, x in enumerate(voices):
         yield kind(rng, x, voices[number - len(voices) // 2])
 
