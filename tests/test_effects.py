@@ -13,7 +13,7 @@ from tests.helpers import hiss, level_db, load_split, mixes, training_batches, w
 
 PLAIN = {"audio_gain_db": (-20, -20)}  # So that the target is the file, a tenth as loud.
 EFFECTS = """speed noise_speed gate pitch held_vowel whisper turn level_change pause mute babble
-    clatter coloured_noise hum filter bandpass""".split()
+    opening clatter coloured_noise hum filter bandpass""".split()
 
 
 @pytest.fixture(scope="module")
@@ -143,6 +143,34 @@ def test_a_held_vowel_is_voiced_and_steady_to_the_end(split):
     assert np.mean([voiced_hz(x) > 0 for x in ends]) > 0.95
     assert np.median([np.std(np.log2(voiced_hz(x) + 1)) for x in ends]) < 1 / 12
     assert max(np.ptp(envelope(x)) for x in ends) < np.log(10)
+
+
+def test_an_opening_is_a_consonant_after_the_drawn_silence(split):
+    found = chosen(split, "opening_seconds", opening_probability=0.5, opening_seconds=(0.05, 0.2))
+    high_shares = []
+    for mix in found:
+        lead, speech = np.split(mix["clean"], [int(mix["opening_seconds"] * 16000) - 1])
+        assert not lead.any() and speech[:32].any()
+        hz, power = signal.welch(speech[:512], 16000)
+        high_shares.append(power[hz > 3000].sum() / power[hz > 150].sum())
+    assert np.median(high_shares) > 0.5
+
+
+@pytest.mark.parametrize("has_consonants", [True, False])
+def test_any_consonant_can_open_and_the_rest_follows_in_a_ring(tmp_path, has_consonants):
+    vowels = [0.3 * np.sin(np.arange(4000) * 2 * np.pi * hz / 16000) for hz in (200, 400, 800)]
+    gaps = [has_consonants * hiss(n, 2000, 0.05) for n in range(2)]
+    x = np.concatenate([vowels[0], gaps[0], vowels[1], gaps[1], vowels[2]])
+    files = {"speech": [write(tmp_path / f"{n}.wav", x) for n in range(12)]}
+    split = load_split(noise=write(tmp_path / "n.wav", hiss(3, 40000)), **files)
+    settings = {"opening_probability": 1, "opening_seconds": (0.1, 0.1)}
+    starts = set()
+    for mix in mixes(training_batches(split, 1, "none", crop_seconds=0, **PLAIN | settings)):
+        speech, whole = mix["clean"][1600:], file_of(mix)
+        start = signal.correlate(np.tile(whole, 2), speech, "valid")[:16000].argmax()
+        assert level_db(speech - np.roll(whole, -start)[: len(speech)]) < level_db(speech) - 12
+        starts.add(round(start, -3))
+    assert starts == ({4000, 10000} if has_consonants else {0})
 
 
 def test_a_whisper_has_no_pitch_and_keeps_its_syllables(split):

@@ -38,10 +38,13 @@ class Frames:
         low, high = np.searchsorted(self.hz, _VOWEL_HZ)
         return tf.reduce_sum(self.power[:, low:high], axis=1)
 
+    def hiss_power(self) -> tf.Tensor:
+        """[frame]."""
+        return tf.reduce_sum(self.power[:, np.searchsorted(self.hz, _HISS_HZ) :], axis=1)
+
     def voicing(self) -> tf.Tensor:
         """[frame, 1]: near 1 in a vowel, and near 0 in a hiss or a pause."""
-        vowel = self.vowel_power()
-        hiss = tf.reduce_sum(self.power[:, np.searchsorted(self.hz, _HISS_HZ) :], axis=1)
+        vowel, hiss = self.vowel_power(), self.hiss_power()
         return (vowel / (vowel + hiss + 1e-3 * tf.reduce_max(vowel) + 1e-20))[:, None]
 
     def spoken_by(self, source: tf.Tensor, tilt: np.ndarray | float = 1.0) -> tf.Tensor:
