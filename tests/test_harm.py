@@ -22,23 +22,14 @@ def voices():
 
 
 @pytest.fixture(scope="module", params=checkpoints.SHIPPED_FOLDERS)
-def name(request):
-    return request.param
-
-
-@pytest.fixture(scope="module")
-def enhance(name):
-    return se_tf.Enhancer.load(name).enhance
+def enhance(request):
+    return se_tf.Enhancer.load(request.param).enhance
 
 
 @pytest.mark.parametrize("kind", [kind for kind in harm.KINDS.values() if kind is not harm.machine])
-def test_speech_is_kept_within_3_db(name, enhance, voices, kind):
-    worst, *others = sorted(case.kept_db(enhance) for case in harm.cases(kind, voices))
-    assert len(others) == 4 and min(others) > -3, others
-    is_known = (name, kind) == ("shipped", harm.laughter)
-    if is_known and -6 < worst <= -3:
-        pytest.xfail(f"one voice is kept at {worst:.1f} dB; see the model card's known failures")
-    assert worst > -3
+def test_speech_is_kept_within_3_db(enhance, voices, kind):
+    kept = [case.kept_db(enhance) for case in harm.cases(kind, voices)]
+    assert len(kept) == 5 and min(kept) > -3, kept
 
 
 def test_hum_and_engines_still_go(enhance, voices):

@@ -107,6 +107,10 @@ def high_voice(rng: Generator, x: np.ndarray, _: np.ndarray) -> Case:
     return Case(with_median_pitch(x, rng.uniform(400, 600)))
 
 
+def highest_voice(rng: Generator, x: np.ndarray, _: np.ndarray) -> Case:
+    return Case(with_median_pitch(x, rng.uniform(700, 1000)))
+
+
 def held_vowel(rng: Generator, x: np.ndarray, _: np.ndarray) -> Case:
     return Case(with_a_held_vowel(x, rng.uniform(4, 8)), slice(-RATE, None))
 
@@ -117,6 +121,19 @@ def opening_sound(rng: Generator, x: np.ndarray, _: np.ndarray) -> Case:
     noise = crowd(len(speech), x, 25)
     noise += 0.3 * noise.std() * rng.standard_normal(len(noise))  # The crowd has no top of its own.
     return Case(speech, slice(lead, lead + 960), noise)
+
+
+def opening_consonant(rng: Generator, x: np.ndarray, _: np.ndarray) -> Case:
+    """A tightly cut recording, which starts at any audible stretch of 80 ms that has no pitch."""
+    pitch = parselmouth.Sound(x, RATE).to_pitch(0.01, 70, 500)
+    starts = np.round(pitch.xs() * RATE).astype(int) - 80
+    power = np.array([np.square(np.diff(x[start:][:160])).mean() for start in starts])
+    is_consonant = (pitch.selected_array["frequency"] == 0) & (power > np.median(power) / 10)
+    runs = np.convolve(is_consonant, np.ones(8), "valid")
+    start = starts[rng.choice(np.flatnonzero(runs == runs.max()))]
+    faded = x[start:] * np.minimum(np.arange(len(x) - start) / 320, 1)
+    speech = np.pad(faded, (lead := round(rng.uniform(0, 0.2) * RATE), 0))
+    return Case(speech, slice(lead, lead + 1280), 1e-3 * x.std() * rng.standard_normal(len(speech)))
 
 
 def whisper(rng: Generator, x: np.ndarray, _: np.ndarray) -> Case:
@@ -165,8 +182,10 @@ def machine(rng: Generator, x: np.ndarray, _: np.ndarray) -> Case:
 KINDS = {
     "a talker 20 to 30 dB under the one before: the first 0.5 s": quiet_after_loud,
     "a pitch of 400 to 600 Hz": high_voice,
+    "a pitch of 700 to 1,000 Hz": highest_voice,
     "a vowel held for 4 to 8 s: its last second": held_vowel,
     "the first 60 ms of speech after seconds of a crowd, at 25 dB": opening_sound,
+    "an unvoiced consonant with which a recording starts": opening_consonant,
     "a whisper": whisper,
     "a shout": shout,
     "singing": song,
