@@ -13,7 +13,7 @@ from tests.helpers import hiss, level_db, load_split, mixes, training_batches, w
 
 PLAIN = {"audio_gain_db": (-20, -20)}  # So that the target is the file, a tenth as loud.
 EFFECTS = """speed noise_speed gate pitch held_vowel whisper turn level_change pause mute babble
-    opening clatter coloured_noise hum filter bandpass""".split()
+    opening rumble clatter coloured_noise hum filter bandpass""".split()
 
 
 @pytest.fixture(scope="module")
@@ -171,6 +171,18 @@ def test_any_consonant_can_open_and_the_rest_follows_in_a_ring(tmp_path, has_con
         assert level_db(speech - np.roll(whole, -start)[: len(speech)]) < level_db(speech) - 12
         starts.add(round(start, -3))
     assert starts == ({4000, 10000} if has_consonants else {0})
+
+
+def test_a_rumble_is_low_has_the_drawn_level_and_follows_the_syllables(split):
+    likenesses = []
+    for mix in chosen(split, "rumble_db", rumble_probability=0.5):
+        speech = file_of(mix)
+        rumble = mix["clean"] - speech
+        assert level_db(rumble) - level_db(speech) == pytest.approx(mix["rumble_db"], abs=0.1)
+        power = np.abs(np.fft.rfft(rumble)) ** 2
+        assert power[np.fft.rfftfreq(len(rumble), 1 / 16000) > 60].sum() < 0.01 * power.sum()
+        likenesses.append(np.corrcoef(envelope(rumble), envelope(speech))[0, 1])
+    assert np.median(likenesses) > 0.6
 
 
 def test_a_whisper_has_no_pitch_and_keeps_its_syllables(split):

@@ -72,8 +72,7 @@ def resynthesised(
 
 
 def with_median_pitch(x: np.ndarray, hz: float) -> np.ndarray:
-    raised = call(parselmouth.Sound(x, RATE), "Change gender", 70, 500, 1, hz, 1, 1)
-    return without_rumble(raised.values[0])
+    return call(parselmouth.Sound(x, RATE), "Change gender", 70, 500, 1, hz, 1, 1).values[0]
 
 
 def with_a_held_vowel(x: np.ndarray, seconds: float) -> np.ndarray:
@@ -104,11 +103,18 @@ def quiet_after_loud(rng: Generator, x: np.ndarray, other: np.ndarray) -> Case:
 
 
 def high_voice(rng: Generator, x: np.ndarray, _: np.ndarray) -> Case:
-    return Case(with_median_pitch(x, rng.uniform(400, 600)))
+    return Case(without_rumble(with_median_pitch(x, rng.uniform(400, 600))))
+
+
+def high_voice_over_rumble(rng: Generator, x: np.ndarray, _: np.ndarray) -> Case:
+    """PSOLA's offset stays in the input, and it does not count whether it is kept."""
+    raised = with_median_pitch(x, rng.uniform(400, 600))
+    low = signal.sosfiltfilt(signal.butter(4, 100, fs=RATE, output="sos"), raised)
+    return Case(raised - low, noise=low)
 
 
 def highest_voice(rng: Generator, x: np.ndarray, _: np.ndarray) -> Case:
-    return Case(with_median_pitch(x, rng.uniform(700, 1000)))
+    return Case(without_rumble(with_median_pitch(x, rng.uniform(700, 1000))))
 
 
 def held_vowel(rng: Generator, x: np.ndarray, _: np.ndarray) -> Case:
@@ -141,7 +147,8 @@ def whisper(rng: Generator, x: np.ndarray, _: np.ndarray) -> Case:
 
 
 def shout(rng: Generator, x: np.ndarray, _: np.ndarray) -> Case:
-    pressed = signal.lfilter([1, -0.8], 1, with_median_pitch(x, rng.uniform(280, 400)))
+    raised = without_rumble(with_median_pitch(x, rng.uniform(280, 400)))
+    pressed = signal.lfilter([1, -0.8], 1, raised)
     return Case(0.5 * np.tanh(pressed / (3 * pressed.std())))
 
 
@@ -182,6 +189,7 @@ def machine(rng: Generator, x: np.ndarray, _: np.ndarray) -> Case:
 KINDS = {
     "a talker 20 to 30 dB under the one before: the first 0.5 s": quiet_after_loud,
     "a pitch of 400 to 600 Hz": high_voice,
+    "the same, over a rumble that follows its syllables": high_voice_over_rumble,
     "a pitch of 700 to 1,000 Hz": highest_voice,
     "a vowel held for 4 to 8 s: its last second": held_vowel,
     "the first 60 ms of speech after seconds of a crowd, at 25 dB": opening_sound,

@@ -1,0 +1,45 @@
+"""Adds to the speech an offset that follows its syllables, as breath on a close microphone does.
+
+Without it, a model that hears such a rumble under a high voice can take that voice for noise.
+"""
+
+import numpy as np
+
+from se_tf.pipeline.mixing.effects.base import (
+    Drawn,
+    Effect,
+    EffectDraws,
+    Tensor,
+    probability_of,
+    register_effect,
+)
+from se_tf.util.setting import Setting
+
+_HIGHEST_HZ = 40
+_TURNS_PER_SECOND = 6.0
+
+
+class Rumble(Effect):
+    columns = ("rumble_db",)
+    probability = probability_of("training examples with a rumble that follows the syllables")
+    db = Setting((-20.0, 0.0), "level of the rumble, against the speech.", -100, 20)
+    order = 8
+
+    def draw(self, draws: EffectDraws) -> Drawn:
+        return {"rumble_db": draws.uniform("db", self.db), "seed": draws.integers("seed", 2**31, 2)}
+
+    def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
+        import tensorflow as tf
+
+        from se_tf.pipeline.mixing import voices
+
+        frames = voices.Frames(audio[0], self.rate_hz)
+        seconds = tf.range(tf.shape(audio)[1], dtype=tf.float32) / self.rate_hz
+        swell = tf.abs(audio[0]) * voices.wandering(seconds, _TURNS_PER_SECOND, drawn["seed"][0])
+        lowest = np.complex64(frames.hz < _HIGHEST_HZ)
+        rumble = frames.samples(frames.transform(swell) * lowest)
+        gain = tf.math.divide_no_nan(tf.norm(audio[0]), tf.norm(rumble))
+        return audio + 10 ** (drawn["rumble_db"][0] / 20) * gain * rumble
+
+
+register_effect("rumble", Rumble)
