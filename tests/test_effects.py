@@ -252,7 +252,9 @@ def test_a_pause_delays_the_speech_and_leaves_the_noise_as_it_was(split):
 
 def test_a_mute_silences_both_sides_and_nothing_else(split):
     plain = {m["wav_filename"]: m for m in mixes(training_batches(split, **PLAIN))}
-    for mix in chosen(split, "mute_seconds", mute_probability=0.5, mute_seconds=(0.125, 0.125)):
+    muted = chosen(split, "mute_seconds", mute_probability=0.5, mute_seconds=(0.125, 0.125))
+    assert {mix["mute_place"] == 0 for mix in muted} == {True, False}
+    for mix in muted:
         at = int(np.float32(mix["mute_place"]) * np.float32(len(mix["clean"])))
         for side in "clean", "noisy":
             expected = plain[mix["wav_filename"]][side].copy()

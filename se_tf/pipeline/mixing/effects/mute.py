@@ -1,5 +1,7 @@
 """A stretch of digital silence in both the input and the target, as a mute button leaves it."""
 
+import numpy as np
+
 from se_tf.pipeline.mixing.effects.base import (
     Drawn,
     Effect,
@@ -10,7 +12,7 @@ from se_tf.pipeline.mixing.effects.base import (
 )
 from se_tf.util.setting import Setting
 
-_PLACE = (0.0, 0.8)
+_PLACE = (-0.8, 0.8)  # Half of the mutes open their example, as in many an edited file.
 
 
 class Mute(Effect):
@@ -22,7 +24,7 @@ class Mute(Effect):
 
     def draw(self, draws: EffectDraws) -> Drawn:
         return {
-            "mute_place": draws.uniform("place", _PLACE),
+            "mute_place": np.maximum(draws.uniform("place", _PLACE), 0),
             "mute_seconds": draws.uniform("seconds", self.seconds),
         }
 
