@@ -57,6 +57,17 @@ def test_silence_stays_silent_and_does_no_harm_afterwards(enhancer, pair):
 
 
 @pytest.mark.parametrize("name", checkpoints.SHIPPED_FOLDERS)
+@pytest.mark.parametrize("rate_hz", [16000, 48000])
+@pytest.mark.parametrize("dither", [0, 1e-3])
+def test_noise_that_follows_silence_goes_within_half_a_second(pair, name, rate_hz, dither):
+    enhancer, crowd = se_tf.Enhancer.load(name), audio.resample(pair[1] - pair[0], 16000, rate_hz)
+    for noise in crowd, hiss(0, len(crowd)):
+        noisy = np.concatenate([dither * noise, noise])
+        output = enhancer.enhance(noisy, rate_hz)[len(noise) + rate_hz // 2 :]
+        assert level_db(output) < level_db(noise) - 20
+
+
+@pytest.mark.parametrize("name", checkpoints.SHIPPED_FOLDERS)
 @pytest.mark.parametrize("snr_db", [0, 15])
 def test_hiss_above_8_khz_is_25_db_down_in_pauses(pair, name, snr_db):
     clean = np.tile(np.pad(audio.resample(pair[0], 16000, 48000), 24000), 2)
