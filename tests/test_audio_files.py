@@ -10,7 +10,7 @@ import se_tf
 from se_tf import audio
 from se_tf.corpus import listing, splits
 from se_tf.corpus.settings import LoadSettings, Sources
-from tests.helpers import NOISE, level_db, read_csv, run_here, write
+from tests.helpers import NOISE, hiss, level_db, read_csv, run_here, write
 
 
 def sweep(rate=16000, seconds=2):
@@ -130,7 +130,7 @@ def test_a_truncated_file_is_named(tmp_path, container):
     "name, subtype",
     [("a.mp3", None), ("a.ogg", None), ("a.ogg", "OPUS"), ("a.flac", None)],
 )
-def test_joined_files_are_not_cut_short_in_silence(tmp_path, name, subtype):
+def test_joined_files_are_read_whole(tmp_path, name, subtype):
     path = write(tmp_path / name, sweep(), subtype=subtype)
     content = path.read_bytes()
     if name == "a.mp3":
@@ -138,8 +138,37 @@ def test_joined_files_are_not_cut_short_in_silence(tmp_path, name, subtype):
             path.write_bytes(content + tag)
             assert len(audio.read_mono(path)) == 32000
     path.write_bytes(2 * content)
-    with pytest.raises(se_tf.InputError, match=r"only its first 2\.0 s"):
+    samples = audio.read_mono(path)
+    assert 64000 <= len(samples) < 67000
+    assert np.correlate(samples[31000:], sweep()).max() > 0.95 * sweep() @ sweep()
+
+
+@pytest.mark.parametrize("subtype", ["VORBIS", "OPUS"])
+@pytest.mark.parametrize("rate", [16000, 48000])
+@pytest.mark.parametrize("seconds", [0.02, 0.3, 1, 9])
+def test_ogg_gives_what_libsndfile_does(tmp_path, subtype, rate, seconds):
+    clicks = np.arange(int(rate * seconds)) % 3001 == 0
+    sound = sweep(rate, 9)[: len(clicks)] + 0.3 * clicks * (subtype == "VORBIS")
+    path = write(tmp_path / "a.ogg", sound, rate, subtype)
+    found, found_hz, _ = audio.read_channels(path)
+    assert (found_hz, len(found)) == (rate, len(sound))
+    if subtype == "VORBIS":
+        np.testing.assert_allclose(found[:, 0], soundfile.read(path)[0], atol=1e-5)
+
+
+def test_an_ogg_file_with_a_damaged_page_is_named(tmp_path):
+    path = write(tmp_path / "a.ogg", hiss(0, 160000), subtype="VORBIS")
+    content = path.read_bytes()
+    path.write_bytes(content[:20000] + bytes(9) + content[20009:])
+    with pytest.raises(se_tf.InputError, match="damaged"):
         audio.read_mono(path)
+
+
+def test_a_cut_wav_file_is_named_whatever_tags_it_has(tmp_path):
+    comment = b"LIST" + struct.pack("<I4s4sI", 2012, b"INFO", b"ICMT", 2000) + b"word " * 400
+    (tmp_path / "a.wav").write_bytes(wav_bytes(first=comment)[:-800])
+    with pytest.raises(se_tf.InputError, match="cut off"):
+        audio.read_mono(tmp_path / "a.wav")
 
 
 @pytest.mark.parametrize("subtype", ["IMA_ADPCM", "MS_ADPCM", "GSM610"])
@@ -212,6 +241,7 @@ def test_a_row_without_a_file_name_is_one_more_bad_file(faulty):
 
 
 def test_skipped_files_are_counted_and_listed(faulty, capsys):
+    pytest.importorskip("tensorflow")
     flags = [
         "--train_files",
         faulty / "list.csv",

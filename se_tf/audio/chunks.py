@@ -4,11 +4,14 @@ No library copies chunks that it does not understand, or tells what follows the 
 """
 
 import dataclasses
+import math
 import os
 import re
 import struct
 from pathlib import Path
 from typing import BinaryIO
+
+from se_tf.audio.sound import CUT_OFF, AudioError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +26,8 @@ _RIFF = _Kind(12, struct.Struct("<4sI"), 2)
 _KINDS = {
     b"RIFF": _RIFF,
     b"RF64": _RIFF,
+    b"BW64": _RIFF,
+    b"RIFX": _Kind(12, struct.Struct(">4sI"), 2),
     b"FORM": _Kind(12, struct.Struct(">4sI"), 2),
     b"riff": _Kind(40, struct.Struct("<4s12xQ"), 8, counts_header=True),
     b"caff": _Kind(8, struct.Struct(">4sQ"), 1),
@@ -37,6 +42,10 @@ _STRUCTURE = {*_SAMPLES, b"fmt ", b"MD5 ", b"PAD "} | set(
 _NAME = re.compile(rb"[A-Za-z_][ -~]{3}")
 _EXTENSIBLE = b"\xfe\xff"
 _MAX_CHUNKS = 1000
+_TAG_BYTES = 512  # Room for the small tags and the padding that may follow the samples.
+_TAGS = (b"APETAGEX", b"LYRICS", b"ID3", b"TAG", b"id3 ", b"LIST", b"bext", b"iXML")
+# Programs that write to a pipe cannot know the size, and put a number near one of these instead.
+_PLACEHOLDERS = (0x7F000000, 2**31, 2**32)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +67,7 @@ def _walk(file: BinaryIO) -> tuple[_Kind | None, list[Chunk]]:
     while start + kind.header.size <= size and len(chunks) < _MAX_CHUNKS:
         file.seek(start)
         name, length = kind.header.unpack(file.read(kind.header.size))
-        if name == b"data" and head.startswith(b"RF64"):
+        if name == b"data" and head.startswith((b"RF64", b"BW64")):
             length = int.from_bytes(head[28:36], "little")
         end = start + length + (0 if kind.counts_header else kind.header.size)
         if not _NAME.match(name) or name in _KINDS or (end > size and name not in _SAMPLES):
@@ -70,23 +79,61 @@ def _walk(file: BinaryIO) -> tuple[_Kind | None, list[Chunk]]:
     return kind, chunks
 
 
-def unclaimed(path: Path, most_bytes: int) -> bytes:
-    """The start of what follows the samples, if it is no chunk. Zeros are taken for padding."""
+def _stated_end(file: BinaryIO) -> tuple[int | None, bool]:
+    """Where the header says that the file ends, and whether samples come last."""
+    head = file.read(1024)
+    if head.startswith(b".snd") and len(head) > 12:
+        return sum(struct.unpack(">II", head[4:12])), True
+    if head.startswith(b"NIST_1A"):
+        sizes = re.findall(rb"(?:sample_count|channel_count|sample_n_bytes) -\w+ (\d+)", head)
+        return 1024 + math.prod(map(int, sizes)) if len(sizes) == 3 else None, True
+    chunks = _walk(file)[1]
+    return (chunks[-1].end, chunks[-1].name in _SAMPLES) if chunks else (None, False)
+
+
+def outgrew_header(path: Path) -> bool:
+    """As a WAV file does whose recorder crashed. Refuses a file that cannot be read whole."""
     with open(path, "rb") as file:
-        chunks = _walk(file)[1]
-        if not chunks or chunks[-1].end >= path.stat().st_size:
-            return b""
-        file.seek(chunks[-1].end)
-        rest = b""
+        (end, ends_in_samples), size = _stated_end(file), path.stat().st_size
+        if end is None or end == size:
+            return False
+        if end > size:
+            is_unknown = end >= 2**62 or any(abs(end - n) <= 1 << 17 for n in _PLACEHOLDERS)
+            if end > size + 1 and not is_unknown:
+                raise AudioError(path, CUT_OFF)
+            return False
+        file.seek(0)
+        magic, rest = file.read(4), b""
+        file.seek(end)
         while not rest and (block := file.read(1 << 16)):
-            rest = block.lstrip(b"\0")
-        rest = (rest + file.read(most_bytes))[:most_bytes]
-    return rest if chunks[-1].name in _SAMPLES or rest[:4] in _KINDS else b""
+            rest = block.lstrip(b"\0")  # Zeros are taken for padding.
+        rest += file.read(_TAG_BYTES)
+    if rest[:4] in _KINDS:
+        raise AudioError(path, "it was joined from several files. Join them with sox or ffmpeg.")
+    if len(rest) <= _TAG_BYTES or rest.startswith(_TAGS) or not ends_in_samples:
+        return False
+    if magic in (b"riff", b"NIST"):  # libsndfile reads these to their end.
+        return False
+    if _KINDS.get(magic) is not _RIFF:
+        raise AudioError(
+            path,
+            "it holds more than its header states, as it was left unfinished. Import it as raw "
+            "data in an audio editor, and save it anew.",
+        )
+    return True
 
 
 def extras(path: Path) -> list[Chunk]:
     with open(path, "rb") as file:
         return [chunk for chunk in _walk(file)[1] if chunk.name not in _STRUCTURE]
+
+
+def content(path: Path, name: bytes) -> bytes:
+    with open(path, "rb") as file:
+        for chunk in (chunk for chunk in _walk(file)[1] if chunk.name == name):
+            file.seek(chunk.start)
+            return file.read(chunk.end - chunk.start)
+    return b""
 
 
 def is_like(path: Path, container: str) -> bool:

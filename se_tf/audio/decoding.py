@@ -1,12 +1,13 @@
 """Turns a file into what a pipeline works on: one channel, at one rate."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 import soxr
 
+from se_tf.audio import resampling
 from se_tf.audio.reading import opened
 from se_tf.audio.sound import Sound
 from se_tf.util.rates import DEFAULT_RATE_HZ
@@ -20,18 +21,20 @@ def _max_length(sound: Sound, rate_hz: int) -> int:
 
 
 def max_decoded_length(path: Path, rate_hz: int = DEFAULT_RATE_HZ) -> int:
-    """An upper bound on `len(read_mono(path, rate_hz))`, from the header alone."""
+    """An upper bound on `len(read_mono(path, rate_hz))`, without decoding it all."""
     with opened(path) as sound:
         return _max_length(sound, rate_hz)
 
 
-def read_mono(path: Path, rate_hz: int = DEFAULT_RATE_HZ) -> np.ndarray:
-    """Returns float32 [samples], the mean of the channels.
+def read_mono(
+    path: Path, rate_hz: int = DEFAULT_RATE_HZ, through: Callable[[Sound], Sound] = lambda x: x
+) -> np.ndarray:
+    """Returns float32 [samples], the mean of the channels that come `through`.
 
     If that would cancel them, those in opposite phase to the first loud one are inverted first.
     """
-    with opened(path) as sound:
-        if sound.format.channels == 1:
+    with opened(path) as source:
+        if (sound := through(source)).format.channels == 1:
             return decode_channel(sound, rate_hz)
         products = np.zeros((sound.format.channels, sound.format.channels))
 
@@ -46,7 +49,7 @@ def read_mono(path: Path, rate_hz: int = DEFAULT_RATE_HZ) -> np.ndarray:
     first_loud = np.argmax(products.diagonal() >= products.diagonal().max() / 4)
     signs = np.where(products[first_loud] < 0, np.float32(-1), np.float32(1))
     with opened(path) as sound:
-        return _joined(((b * signs).mean(axis=1) for b in sound.blocks), sound, rate_hz)
+        return _joined(((b * signs).mean(axis=1) for b in through(sound).blocks), sound, rate_hz)
 
 
 def decode_channel(sound: Sound, rate_hz: int = DEFAULT_RATE_HZ) -> np.ndarray:
@@ -56,18 +59,10 @@ def decode_channel(sound: Sound, rate_hz: int = DEFAULT_RATE_HZ) -> np.ndarray:
 
 def _joined(blocks: Iterator[np.ndarray], sound: Sound, rate_hz: int) -> np.ndarray:
     samples, filled = np.empty(_max_length(sound, rate_hz), np.float32), 0
-    if sound.format.rate_hz != rate_hz:
-        blocks = _resampled(blocks, sound.format.rate_hz, rate_hz)
-    for block in blocks:
+    for block in resampling.to_one_rate(((sound.format.rate_hz, b) for b in blocks), rate_hz):
         samples[filled : filled + len(block)] = block
         filled += len(block)
     return samples[:filled]
-
-
-def _resampled(blocks: Iterator[np.ndarray], from_hz: int, to_hz: int) -> Iterator[np.ndarray]:
-    stream = soxr.ResampleStream(from_hz, to_hz, 1)
-    yield from map(stream.resample_chunk, blocks)
-    yield stream.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
 def resample(samples: np.ndarray, from_hz: int, to_hz: int) -> np.ndarray:

@@ -1,161 +1,161 @@
-"""Decodes with FFmpeg's libraries: the sound of videos, AAC, and what libsndfile misreads."""
+"""Decodes every compressed format, and the sound of videos, with FFmpeg's libraries."""
 
 import contextlib
-import dataclasses
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import av
 import numpy as np
 from av.container import InputContainer
 
-from se_tf.audio.sound import CUT_OFF, AudioError, FileFormat, Sound
+from se_tf.audio import resampling, survey, timeline
+from se_tf.audio.sound import AudioError, Sound
 
 log = logging.getLogger(__name__)
 
 # No playlists or scripts, which would open other files or the network.
 _FORMATS = "mov,matroska,aac,flac,ogg,mp3,wav,w64,aiff,caf,au,avi,asf,amr,ac3,eac3,mpegts,flv,wv"
-_EXACT = {"u8": "PCM_U8", "s16": "PCM_16", "s32": "PCM_24", "flt": "FLOAT", "dbl": "DOUBLE"}
-_BLOCK_SAMPLES = 1 << 18
-_LAST_PACKET = 1 << 16  # Samples; its duration may be unknown.
-# A later timestamp than this is a gap. Vorbis's timestamps are only good to a block.
-_GAP_SECONDS, _VORBIS_GAP_SECONDS = 0.015, 0.06
+# Later releases always keep a tag's bytes that are not UTF-8, and take no such argument.
+_ANY_TAGS = {"metadata_errors": "surrogateescape"} if int(av.__version__.split(".")[0]) < 19 else {}
+_TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS", b"\0")  # Between joined files, and at the end.
+_BLOCK_SAMPLES, _PIECE_SAMPLES = 1 << 18, 1 << 14
+_PADDING_SAMPLES = 8192  # The most with which a codec fills its last packet.
 
 
 def open_container(path: Path, **options: str) -> InputContainer:
     options["format_whitelist"] = _FORMATS
-    return av.open(f"file:{path}", "r", container_options=options, metadata_errors="replace")
+    return av.open(f"file:{path}", "r", container_options=options, **_ANY_TAGS)  # type: ignore
 
 
-def tracks_of(container: InputContainer) -> list[av.AudioStream]:
-    """Those that there is a decoder for."""
-    return [track for track in container.streams.audio if track.codec_context is not None]
+def start_of(path: Path, index: int) -> float:
+    """The time in seconds of a track's first sample, after the codec's delay."""
+    with open_container(path) as container:
+        packets = container.demux(container.streams[index])
+        return next(frames[0].time or 0.0 for frames in map(survey.frames_of, packets) if frames)
 
 
 @contextlib.contextmanager
-def _decoding(path: Path) -> Iterator[None]:
+def _decoding(path: Path, options: dict[str, str]) -> Iterator[InputContainer]:
     try:
-        yield
+        with open_container(path, **options) as container:
+            yield container
     except av.FFmpegError as error:
         raise AudioError(
             path, f"not audio, or damaged ({error.strerror}). Copy or export it again."
         ) from None
 
 
-def sounds(path: Path, stack: contextlib.ExitStack, outgrew_header: bool) -> list[Sound]:
+def sounds(
+    path: Path, stack: contextlib.ExitStack, max_hours: float, outgrew_header: bool
+) -> list[Sound]:
     """With `outgrew_header`, a WAV file is read to its end, whatever size it states."""
-    options = {"ignore_length": "1"} if outgrew_header else {}
-    with _decoding(path), open_container(path, **options) as container:
-        if not (tracks := tracks_of(container)):
-            raise AudioError(path, "it has no sound that can be decoded. Leave it out.")
-        seconds, found = _survey(path, container, tracks), []
-        for track in tracks:
-            file_format = _format_of(track)
-            frames = math.ceil(seconds[track.index] * file_format.rate_hz)
-            frames += _LAST_PACKET * (frames > 0)
-            blocks = _blocks(path, track.index, frames, options)
-            stack.callback(blocks.close)  # type: ignore[attr-defined]
-            found.append(Sound(file_format, frames, blocks))
+    options, found = {"ignore_length": "1"} if outgrew_header else {}, []
+    with _decoding(path, options) as container:
+        surveys = survey.of_tracks(path, container, max_hours)
+    for track in surveys:
+        plan = track.timeline()
+        most = math.ceil(plan.seconds * track.format.rate_hz) + _PADDING_SAMPLES * bool(
+            plan.seconds
+        )
+        blocks = _blocks(path, options, track, plan, most)
+        stack.callback(blocks.close)
+        found.append(Sound(track.format, most, blocks))
     return found
 
 
-def _format_of(track: av.AudioStream) -> FileFormat:
-    codec = track.codec_context
-    subtype = codec.codec.canonical_name.upper()
-    if codec.format and not codec.codec.lossy:
-        subtype = (
-            "PCM_32" if "PCM_S32" in subtype else _EXACT.get(codec.format.packed.name, "DOUBLE")
-        )
-    return FileFormat(codec.sample_rate, codec.layout.nb_channels, subtype)
-
-
-@dataclasses.dataclass
-class _Extent:
-    first: float = math.inf
-    end: float = -math.inf
-    total: float = 0.0
-
-
-def _survey(
-    path: Path, container: InputContainer, tracks: list[av.AudioStream]
-) -> dict[int, float]:
-    """The most seconds that each stream can have, from its packets. Refuses a file that is cut."""
-    kind, extents = container.format.name, [_Extent() for _ in container.streams]
-    for packet in container.demux():
-        if packet.is_corrupt and kind not in ("wav", "w64", "aiff"):  # Their last read is short.
-            raise AudioError(path, CUT_OFF)
-        if packet.pts is not None and packet.time_base:
-            own, tick = extents[packet.stream.index], float(packet.time_base)
-            own.first = min(own.first, packet.pts * tick)
-            own.end = max(own.end, (packet.pts + (packet.duration or 0)) * tick)
-            own.total += (packet.duration or 0) * tick
-    if kind.startswith("matroska"):
-        is_cut = (container.duration or 0) / av.time_base > max(e.end for e in extents) + 0.5
-    else:
-        is_cut = kind.startswith(("mov", "flac", "caf")) and any(
-            float((t.duration or 0) * (t.time_base or 0))
-            > max(extents[t.index].end - extents[t.index].first, 0) + 0.1
-            for t in tracks
-        )
-    if is_cut:
-        raise AudioError(path, CUT_OFF)
-    return {index: max(own.end - own.first, own.total) for index, own in enumerate(extents)}
-
-
-def start_of(path: Path, index: int) -> float:
-    """The time in seconds of a track's first sample, after the codec's delay."""
-    with open_container(path) as container:
-        return next(container.decode(container.streams[index])).time or 0.0  # type: ignore
-
-
-def cut_into_frame(path: Path, index: int) -> int:
-    """The ticks by which FFmpeg shows an MP4's picture early, if it was trimmed within a frame."""
-    with open_container(path) as edited, open_container(path, advanced_editlist="0") as plain:
-        moved, exact = (next(own.demux(own.streams[index])) for own in (edited, plain))
-        ticks = (exact.pts or 0) - (moved.pts or 0)
-        return ticks if moved.pos == exact.pos and 0 < ticks < (exact.duration or 0) else 0
-
-
-def _blocks(path: Path, index: int, most: int, options: dict[str, str]) -> Iterator[np.ndarray]:
-    with _decoding(path), open_container(path, **options) as container:
-        track = container.streams[index]
-        assert isinstance(track, av.AudioStream)
+def _blocks(
+    path: Path, options: dict[str, str], track: survey.Track, plan: timeline.Timeline, most: int
+) -> Generator[np.ndarray, None, None]:
+    rate_hz, channels = track.format.rate_hz, track.format.channels
+    with _decoding(path, options) as container:
+        pieces = resampling.to_one_rate(_pieces(path, container, track, plan), rate_hz)
+        if len(plan.moments_s):
+            pieces = timeline.stretched(pieces, plan, rate_hz, channels)
         held: list[np.ndarray] = []
-        rate_hz, count, done = track.codec_context.sample_rate, 0, 0
-        for piece in _pieces(path, container, track):
-            if count >= _BLOCK_SAMPLES // piece.shape[1]:
-                yield np.concatenate(held)
-                held, count = [], 0
+        count = done = 0
+        for piece in pieces:
+            if count >= _BLOCK_SAMPLES // channels + _PADDING_SAMPLES:
+                *ready, rest = np.split(np.concatenate(held), [-_PADDING_SAMPLES])
+                yield from ready
+                held, count = [rest], len(rest)
             held.append(piece)
             count, done = count + len(piece), done + len(piece)
             if done > most:
                 raise AudioError(path, "its timestamps are damaged. Export it again.")
-        if not done:
-            raise AudioError(path, CUT_OFF)
-        excess = done - round((track.duration or 0) * (track.time_base or 0) * rate_hz)
-        is_padded = container.format.name.startswith("mov") and 0 < excess < len(held[-1])
-        yield np.concatenate(held)[: -excess if is_padded else None]
+    excess = done - round(track.stated_s * rate_hz)
+    if not done or excess < -0.1 * rate_hz:
+        raise AudioError(path, "it is cut off, or damaged. Copy or export it again.")
+    is_padded = track.stated_s and 0 < excess < min(_PADDING_SAMPLES, count)
+    yield np.concatenate(held)[: -excess if is_padded else None]
     if options:
         log.warning(
             "%s: its header states too short a length. Read all %.1f s.", path, done / rate_hz
         )
 
 
-def _pieces(path: Path, container: InputContainer, track: av.AudioStream) -> Iterator[np.ndarray]:
-    """Gaps between timestamps become silence, so that the sound stays with the picture."""
-    rate_hz, channels = track.codec_context.sample_rate, track.codec_context.layout.nb_channels
-    least = _VORBIS_GAP_SECONDS if track.codec_context.name == "vorbis" else _GAP_SECONDS
-    to_floats, due = av.AudioResampler("flt"), math.inf
-    for frame in container.decode(track):
-        if (frame.sample_rate, frame.layout.nb_channels) != (rate_hz, channels):
-            raise AudioError(path, "its rate or channels change midway. Convert it with ffmpeg.")
-        due = (frame.time or 0.0) if math.isinf(due) else due
-        if frame.time is not None and frame.time - due > least:
-            gap, due = round((frame.time - due) * rate_hz), frame.time
-            for start in range(0, gap, rate_hz):
-                yield np.zeros((min(rate_hz, gap - start), channels), np.float32)
-        due += frame.samples / rate_hz
-        for floats in to_floats.resample(frame):
-            yield floats.to_ndarray().reshape(-1, channels)
+def _pieces(
+    path: Path, container: InputContainer, track: survey.Track, plan: timeline.Timeline
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Yields samples after their rate, cut or followed by silence as the timestamps ask."""
+    stream, waiting = container.streams[track.index], _Waiting(track)
+    steps_s = dict(zip(track.lengths_s, plan.steps_s.tolist(), strict=True))
+    is_ogg_vorbis = (track.format.container, track.format.subtype) == ("OGG", "VORBIS")
+    if is_ogg_vorbis:  # FFmpeg would trim it by timestamps that it reckons wrongly.
+        stream.codec_context.options = {"flags2": "+skip_manual"}
+    lost_s, first_lost_s, is_in_tag = 0.0, None, False
+    for number, packet in enumerate(container.demux(stream)):
+        frames, step_s = survey.frames_of(packet), steps_s.get(number, 0.0)
+        is_in_tag = frames is None and (is_in_tag or bytes(packet).startswith(_TAGS))
+        if frames is None and not (is_in_tag and track.format.container == "MP3"):
+            if first_lost_s is None:
+                first_lost_s = sum(s for n, s in track.lengths_s.items() if n < number)
+            length_s = track.lengths_s.get(number, 0.0)
+            lost_s, step_s = lost_s + length_s, step_s + length_s
+        for frame in frames if frames and (number or not is_ogg_vorbis) else ():
+            yield from waiting.add(frame)
+        if step_s:
+            yield from waiting.release(step_s)
+    yield from waiting.release()
+    if lost_s > plan.seconds / 2:
+        raise AudioError(path, "most of it is damaged, or encrypted. Copy or export it again.")
+    if first_lost_s is not None:
+        log.warning(
+            "%s: damaged at %.2f s. Silence stands in for %.2f s in all.",
+            path,
+            first_lost_s,
+            lost_s,
+        )
+
+
+class _Waiting:
+    """Decoded frames of one format. Converting each on its own would take most of the time."""
+
+    def __init__(self, track: survey.Track) -> None:
+        self._track, self._frames, self._rate_hz = track, av.AudioFifo(), track.format.rate_hz
+        self._kind: tuple[object, ...] = ()
+
+    def add(self, frame: av.AudioFrame) -> Iterator[tuple[int, np.ndarray]]:
+        kind = frame.format.name, frame.layout.name, frame.sample_rate
+        if kind != self._kind or self._frames.samples > _PIECE_SAMPLES:
+            yield from self.release()
+        if kind != self._kind:
+            is_fewer = 1 < frame.layout.nb_channels < self._track.format.channels
+            self._to_floats = av.AudioResampler("flt", self._track.layout if is_fewer else None)
+            self._kind, self._rate_hz, self._frames = kind, frame.sample_rate, av.AudioFifo()
+        frame.pts = None
+        self._frames.write(frame)
+
+    def release(self, step_s: float = 0.0) -> Iterator[tuple[int, np.ndarray]]:
+        """Cuts a negative `step_s` from the end, and adds a positive one as silence."""
+        rate_hz, channels = self._rate_hz, self._track.format.channels
+        step = round(step_s * rate_hz)
+        if self._frames.samples:
+            (floats,) = self._to_floats.resample(self._frames.read())
+            samples = floats.to_ndarray().reshape(floats.samples, -1)[
+                : max(floats.samples + step, 0)
+            ]
+            yield rate_hz, np.repeat(samples, channels // samples.shape[1], axis=1)
+        for start in range(0, step, rate_hz):
+            yield rate_hz, np.zeros((min(rate_hz, step - start), channels), np.float32)

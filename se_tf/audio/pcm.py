@@ -42,20 +42,24 @@ def read(pipe: io.BufferedReader, pcm_format: PcmFormat) -> Iterator[np.ndarray]
             "--input=-: this is an audio file with a header. Name the file, or send raw samples, "
             f"as ffmpeg does with -f {pcm_format.name}."
         )
-    has_samples = False
+    has_samples, lost = False, 0
     while content := pipe.read1(_READ_BYTES):
         waiting += content
         ready = len(waiting) - len(waiting) % size
         with np.errstate(invalid="ignore"):
             block = np.frombuffer(waiting[:ready], kind).astype(np.float32) / full_scale
-        if not np.abs(block).max(initial=0) <= audio.MAX_MAGNITUDE:
+        is_bad = ~(np.abs(block) <= audio.MAX_MAGNITUDE)
+        if not has_samples and is_bad.sum() > max(len(block) / 10, 1):
             raise InputError(
                 "--input=-: it holds NaN, infinite or huge samples. Check --pcm_format."
             )
+        block[is_bad], lost = 0, lost + int(is_bad.sum())  # A recording cannot be made again.
         waiting, has_samples = waiting[ready:], has_samples or ready > 0
         yield block.reshape(-1, pcm_format.channels)
     if not has_samples:
         raise InputError("--input=-: no samples arrived. Check the program before the pipe.")
+    if lost:
+        log.warning("%d sample(s) were NaN, infinite or huge. Zeros stand in for them.", lost)
     if waiting:
         log.warning("Left out %d byte(s) at the end, which are no whole sample.", len(waiting))
 

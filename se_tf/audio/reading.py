@@ -1,41 +1,50 @@
 """Opens audio files, within limits, and names what is wrong with those that cannot be used.
 
-libsndfile decodes what it reads rightly, so that a seed keeps its mixes. FFmpeg decodes the rest.
+libsndfile reads PCM, which may be companded or coded by differences. It also reads Apple Lossless
+in CAF, whose end FFmpeg cuts short. FFmpeg decodes the rest.
 """
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
-from se_tf.audio import sndfile_reading
-from se_tf.audio.sound import MAX_HOURS, AudioError, Sound, within_limits
+from se_tf.audio import chunks
+from se_tf.audio.sound import CUT_OFF, MAX_HOURS, AudioError, FileFormat, Sound, within_limits
 
 SUFFIXES = frozenset(
     ".wav .wave .bwf .flac .ogg .oga .opus .mp3 .sph .nist .wv1 .wv2 .aif .aiff .aifc .au .caf "
     ".w64 .rf64 .snd .voc .avr .paf .pvf .sf .ircam .svx .8svx .wve .mp2 "
     ".m4a .m4b .aac .mp4 .m4v .mov .mkv .mka .webm".split()
 )
+_COMPRESSED = re.compile(rb"(?s)ID3|fLaC|OggS|\xff|.{4}ftyp|\x1aE\xdf\xa3")
+_BLOCK_SAMPLES = 1 << 20
+
+
+def name_of(path: Path) -> str | bytes:
+    """For libsndfile. Windows takes only text, and elsewhere a name need not be valid text."""
+    return os.fspath(path) if os.name == "nt" else os.fsencode(path)
 
 
 @contextlib.contextmanager
 def opened_tracks(path: Path, max_hours: float = MAX_HOURS) -> Iterator[list[Sound]]:
     """Every audio track, of which there is at least one. Failures become AudioError."""
-    _check_file(path)
+    is_compressed, outgrew_header = _COMPRESSED.match(_head(path)), chunks.outgrew_header(path)
     with contextlib.ExitStack() as stack:
-        try:
-            file = stack.enter_context(soundfile.SoundFile(sndfile_reading.name_of(path)))
-        except soundfile.LibsndfileError:
-            file = None
-        if file is not None and sndfile_reading.suits(path, file):
-            sounds = [sndfile_reading.sound_of(path, file)]
+        file = None
+        if not (is_compressed or outgrew_header):
+            with contextlib.suppress(soundfile.LibsndfileError):
+                file = stack.enter_context(soundfile.SoundFile(name_of(path)))
+        if file is not None and _is_pcm(file):
+            sounds = [pcm_sound(path, file)]
         else:
             from se_tf.audio import demuxing
 
-            sounds = demuxing.sounds(path, stack, sndfile_reading.outgrew_its_header(path))
+            sounds = demuxing.sounds(path, stack, max_hours, outgrew_header)
         yield [within_limits(path, sound, max_hours) for sound in sounds]
 
 
@@ -46,7 +55,7 @@ def opened(path: Path) -> Iterator[Sound]:
         yield sounds[0]
 
 
-def _check_file(path: Path) -> None:
+def _head(path: Path) -> bytes:
     if not os.path.isfile(path):
         is_pipe = os.path.exists(path) and path.is_fifo()
         cause = "this is a pipe. Save it to a file." if is_pipe else "no such file. Check the path."
@@ -62,6 +71,27 @@ def _check_file(path: Path) -> None:
         raise AudioError(path, "the file is empty. Remove or replace it.")
     if head.startswith(b"NIST_1A") and b"shorten" in head:
         raise AudioError(path, "shorten-compressed SPHERE. Unpack it with sph2pipe or ffmpeg.")
+    return head
+
+
+def _is_pcm(file: soundfile.SoundFile) -> bool:
+    """libsndfile guesses at a file without a header, and takes FFmpeg's float W64 for integers."""
+    is_misread = file.format == "RAW" or (file.format, file.subtype) == ("W64", "PCM_32")
+    return not (is_misread or file.subtype.startswith("MPEG"))
+
+
+def pcm_sound(path: Path, file: soundfile.SoundFile) -> Sound:
+    def blocks() -> Iterator[np.ndarray]:
+        done = 0
+        with contextlib.suppress(soundfile.LibsndfileError):
+            while len(block := file.read(_BLOCK_SAMPLES // file.channels, "float32", True)):
+                done += len(block)
+                yield block
+        if done < file.frames:
+            raise AudioError(path, CUT_OFF)
+
+    file_format = FileFormat(file.samplerate, file.channels, file.subtype, file.format)
+    return Sound(file_format, file.frames, blocks())
 
 
 def read_channels(path: Path) -> tuple[np.ndarray, int, str]:

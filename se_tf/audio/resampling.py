@@ -5,7 +5,9 @@ longer than the network does. This is a windowed sinc, applied to a period of bo
 """
 
 import functools
+import itertools
 import math
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import soxr
@@ -63,3 +65,15 @@ def start(from_hz: int, to_hz: int, channels: int) -> Resampler | soxr.ResampleS
     repeats = -(-64 * divisor // lower_hz)  # Short periods make slow products.
     inputs, outputs = (repeats * int(hz) // divisor for hz in (from_hz, to_hz))
     return Resampler(inputs, outputs, max(round(_REACH_S * lower_hz), _MIN_REACH), channels)
+
+
+def to_one_rate(pieces: Iterable[tuple[int, np.ndarray]], to_hz: int) -> Iterator[np.ndarray]:
+    """Takes pieces of a file, each after its rate. Latency does not matter for those."""
+    for from_hz, group in itertools.groupby(pieces, lambda piece: piece[0]):
+        stream = None
+        for _, samples in group:
+            if from_hz != to_hz and not stream:
+                stream = soxr.ResampleStream(from_hz, to_hz, math.prod(samples.shape[1:]))
+            yield stream.resample_chunk(samples) if stream else samples
+        if stream:
+            yield stream.resample_chunk(samples[:0], last=True)

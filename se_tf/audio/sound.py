@@ -13,14 +13,6 @@ MAX_HOURS = 6
 MAX_CHANNELS = 64
 MAX_MAGNITUDE = 2.0**31  # Float files are sometimes saved on an integer scale.
 CUT_OFF = "the file is cut off before its end. Copy or export it again."
-# For each channel of an Ogg file, its place in the order of WAV, which all code here keeps to.
-_OGG_ORDERS = {
-    3: [0, 2, 1],
-    5: [0, 2, 1, 3, 4],
-    6: [0, 2, 1, 4, 5, 3],
-    7: [0, 2, 1, 5, 6, 4, 3],
-    8: [0, 2, 1, 6, 7, 4, 5, 3],
-}
 
 
 class AudioError(InputError):
@@ -34,9 +26,16 @@ class AudioError(InputError):
         return f"{self.path}: {self.cause}"
 
 
+class UnsuitableError(Exception):
+    """The output's container or codec cannot hold what it is given."""
+
+    def __init__(self, cause: str, remedy: str = "Write a .wav or .mkv file instead") -> None:
+        super().__init__(f"{cause}. {remedy}.")
+
+
 @dataclasses.dataclass(frozen=True)
 class FileFormat:
-    """How samples are stored, in libsndfile's names. What only FFmpeg reads has no `container`."""
+    """How samples are stored, in libsndfile's names. A `container` it lacks is empty."""
 
     rate_hz: int
     channels: int
@@ -53,17 +52,17 @@ class FileFormat:
         """Whether 16 bits would lose some of it."""
         return not self.is_lossy and self.subtype.endswith(("20", "24", "32", "FLOAT", "DOUBLE"))
 
-    @property
-    def stored_order(self) -> list[int] | None:
-        """Of the channels, where libsndfile reads and writes another order than WAV's."""
-        return _OGG_ORDERS.get(self.channels) if self.container == "OGG" else None
-
 
 @dataclasses.dataclass(frozen=True)
 class Sound:
     format: FileFormat
     frames: int  # At most.
     blocks: Iterator[np.ndarray]  # float32 [samples, channels]. A fault raises AudioError.
+
+
+def check_length(path: Path, seconds: float, max_hours: float) -> None:
+    if (hours := seconds / 3600) > max_hours:
+        raise AudioError(path, f"{hours:.1f} hours long; the limit is {MAX_HOURS}. Split it.")
 
 
 def within_limits(path: Path, sound: Sound, max_hours: float = MAX_HOURS) -> Sound:
@@ -73,11 +72,10 @@ def within_limits(path: Path, sound: Sound, max_hours: float = MAX_HOURS) -> Sou
         cause = f"{rate_hz} Hz is outside {MIN_RATE_HZ}..{MAX_RATE_HZ} Hz. Resample it."
     elif channels > MAX_CHANNELS:
         cause = f"{channels} channels; the limit is {MAX_CHANNELS}. Keep fewer."
-    elif (hours := sound.frames / rate_hz / 3600) > max_hours:
-        cause = f"{hours:.1f} hours long; the limit is {MAX_HOURS}. Split it."
     elif sound.frames == 0:
         cause = "it holds no samples. Remove or replace it."
     else:
+        check_length(path, sound.frames / rate_hz, max_hours)
         return dataclasses.replace(sound, blocks=_finite(path, sound.blocks))
     raise AudioError(path, cause)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from se_tf.audio.sndfile_reading import name_of
+from se_tf.audio.reading import name_of
 from se_tf.audio.sound import AudioError, FileFormat
 from se_tf.util import atomic
 from se_tf.util.rates import DEFAULT_RATE_HZ
@@ -23,6 +23,11 @@ _MOST_BYTES = 2**32 - 2**26  # For sizes of 32 bits, with room for tags.
 _UNBOUNDED = ("RF64", "W64", "CAF", "OGG")
 _TAGS = {name: name for name in "title artist album date comment genre copyright".split()}
 _TAGS["track"] = "tracknumber"
+# libvorbis's nominal bit rate at these levels, against its default. Wide-band stereo has its own.
+_VORBIS_LEVELS = (1, 0.6, 0.3, 0.1, 0)
+_SHARES, _WIDE_SHARES = (0.55, 1, 1.4, 1.85, 2.8), (0.5, 1, 1.73, 2.45, 3.9)
+# For each channel of a Vorbis file, its place in the order of WAV, which all code here keeps to.
+_VORBIS_ORDERS = {3: "021", 5: "02134", 6: "021453", 7: "0215643", 8: "02167453"}
 
 
 def container_for(path: Path) -> str:
@@ -53,6 +58,18 @@ def encode(
     if container == "WAV" and subtype in ("FLOAT", "DOUBLE"):
         return re.sub(rb"(?s)\A(.{12,80}PEAK.{8}).{4}", rb"\1\0\0\0\0", buffer.getvalue())
     return buffer.getvalue()
+
+
+def vorbis_level(file_format: FileFormat, bit_rate: int) -> float | None:
+    """PyAV has no libvorbis, and libsndfile sets it by quality. This one gives about `bit_rate`."""
+    from mutagen import oggvorbis
+
+    if not bit_rate:
+        return None
+    silence = encode(np.zeros((1, file_format.channels)), file_format.rate_hz, "OGG", "VORBIS")
+    share = bit_rate / oggvorbis.OggVorbis(io.BytesIO(silence)).info.bitrate  # type: ignore
+    is_wide = file_format.channels > 1 and file_format.rate_hz > 24000
+    return float(np.interp(share, _WIDE_SHARES if is_wide else _SHARES, _VORBIS_LEVELS))
 
 
 def format_for(path: Path, wanted: FileFormat) -> FileFormat:
@@ -130,9 +147,10 @@ def write_blocks(
     """Writes a long file in place, in a format that `format_for` gave."""
     *layout, container = dataclasses.astuple(file_format)
     options = {"format": container, "compression_level": level}
+    order = [*map(int, _VORBIS_ORDERS.get(file_format.channels, ""))] if container == "OGG" else []
     with _encoding(path), soundfile.SoundFile(name_of(path), "w", *layout, **options) as file:
         for key in (key for key in tags if key.lower() in _TAGS):
             with contextlib.suppress(soundfile.LibsndfileError):  # Not every format has tags.
                 setattr(file, _TAGS[key.lower()], tags[key])
         for block in blocks:
-            file.write(block[:, order] if (order := file_format.stored_order) else block)
+            file.write(block[:, order] if order else block)

@@ -11,7 +11,7 @@ import numpy as np
 import soundfile
 
 from se_tf import audio
-from se_tf.audio import sndfile_reading
+from se_tf.audio import reading
 from se_tf.corpus import listing
 from se_tf.util import versioned
 from se_tf.util.errors import InputError
@@ -30,7 +30,7 @@ class Settings:
     max_sec: float = 30.0
     normalize: bool = True
     trim: bool = True
-    raw_sample_rate: int = 44100
+    raw_sample_rate: int = 44100  # Never used unless it is given, but it is in every record.
     rate_hz: int = DEFAULT_RATE_HZ
 
     def as_recorded(self) -> dict[str, Any]:
@@ -111,7 +111,7 @@ def _read(path: Path, raw_rate_hz: int, rate_hz: int) -> np.ndarray:
         raise audio.AudioError(path, f"empty, or over {audio.MAX_HOURS} hours. Remove or split it.")
     with soundfile.SoundFile(path, "r", raw_rate_hz, 1, "PCM_16", "LITTLE", "RAW") as file:
         # An odd last byte is left out.
-        return audio.decode_channel(sndfile_reading.sound_of(path, file), rate_hz)
+        return audio.decode_channel(reading.pcm_sound(path, file), rate_hz)
 
 
 def _parts(samples: np.ndarray, settings: Settings) -> Iterator[np.ndarray | None]:

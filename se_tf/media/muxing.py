@@ -1,4 +1,4 @@
-"""Encodes with FFmpeg's libraries, and copies a source's video, subtitles, chapters and covers."""
+"""Encodes with FFmpeg's libraries, into a file that also holds all else of its source."""
 
 import contextlib
 import dataclasses
@@ -12,10 +12,10 @@ from typing import Any
 import av
 import numpy as np
 from av.container import InputContainer, OutputContainer
-from av.stream import Stream
 
-from se_tf.audio import demuxing, tags
-from se_tf.audio.sound import FileFormat
+from se_tf.audio import demuxing, survey
+from se_tf.audio.sound import FileFormat, UnsuitableError
+from se_tf.media import boxes, copying, tags
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,11 +49,8 @@ OGG_FLAC = Muxer("ogg", "flac", has_tracks=False)
 _ENCODERS = {"mp3": "libmp3lame", "opus": "libopus"}
 _MOST_BITS = {"opus": 256_000, "aac": 288_000}  # A second, for each channel.
 _DEFAULT_BITS = 96_000
-_TAKE_COVERS = ("mp3", "flac", "mp4")
-
-
-class UnsuitableError(Exception):
-    """The container or its codec cannot hold what it is given."""
+# Layouts for tracks that name no speakers. The usual ones would cut one channel down to its bass.
+_AAC_WITHOUT_BASS = {6: "6.0", 7: "7.0", 8: "octagonal"}
 
 
 @dataclasses.dataclass
@@ -78,7 +75,10 @@ def write(
         if source.path and source.layouts:
             old = stack.enter_context(demuxing.open_container(source.path))
         options = _options(muxer, formats[0], source)
-        new = stack.enter_context(av.open(f"file:{path}", "w", muxer.name, options=options))
+        kind = muxer.name
+        if muxer is _MP4 and source.has_quicktime_pcm:  # Editors do not read MP4's own kind.
+            kind, options["brand"] = "mov", "mp42"
+        new = stack.enter_context(av.open(f"file:{path}", "w", kind, options=options))
         tracks, copies = _add_streams(old, new, muxer, formats, source, bit_rate)
         new.metadata.update(source.tags)
         new.set_chapters(source.chapters)
@@ -92,11 +92,14 @@ def write(
         if blocks is None:
             return
         packets = [_encoded(track, own) for track, own in zip(tracks, blocks, strict=True)]
-        packets += [_copied(old, copies, source)] if old and copies else []
+        packets += [copying.packets(old, copies)] if old and copies else []
         for packet in heapq.merge(*packets, key=_time_of):
             # ADTS cannot say that the encoder's first frame is only its delay.
             if muxer.name != "adts" or _time_of(packet) >= 0:
                 new.mux(packet)
+        hidden_s = {copy.stream.index: copy.hidden_s for copy in copies.values() if copy.hidden_s}
+    for index, seconds in hidden_s.items():
+        boxes.hide_end(path, index, round(seconds * formats[0].rate_hz))
 
 
 def _options(muxer: Muxer, first: FileFormat, source: tags.Source) -> dict[str, str]:
@@ -118,64 +121,37 @@ def _add_streams(
     formats: Sequence[FileFormat],
     source: tags.Source,
     bit_rate: int | None,
-) -> tuple[list[_Track], dict[int, Stream]]:
+) -> tuple[list[_Track], dict[int, copying.Copy]]:
     """In the source's order. Returns the tracks to encode, and the copies by their old index."""
     if old is None or source.path is None:
         return [_add_track(new, muxer, formats[0], "", source, 0, bit_rate)], {}
     tracks: list[_Track] = []
-    copies: dict[int, Stream] = {}
+    copies = {}
     is_timed = muxer.has_tracks and len(old.streams) - len(source.covers) > 1
-    audio = [track.index for track in demuxing.tracks_of(old)][: len(formats)]
+    audio = [track.index for track in survey.tracks_of(old)][: len(formats)]
     for stream in old.streams:
-        added: Stream
+        added: Any
         if stream.index in audio:
             number, codec = len(tracks), stream.codec_context.codec.canonical_name
             tracks.append(_add_track(new, muxer, formats[number], codec, source, number, bit_rate))
-            tracks[-1].start_s = (
-                demuxing.start_of(source.path, stream.index) - _origin_s(old) if is_timed else 0.0
-            )
+            if is_timed:
+                start_s = demuxing.start_of(source.path, stream.index)
+                tracks[-1].start_s = start_s - copying.origin_s(old)
             added = tracks[-1].stream
-        elif _is_copied(stream, new, muxer):
-            added = copies[stream.index] = new.add_stream_from_template(stream, opaque=True)
-            if isinstance(stream, av.VideoStream) and not tags.is_cover(stream):
-                _describe_alike(stream, added, muxer, source)
+        elif copy := copying.add(source.path, stream, new, muxer.has_video):
+            added, copies[stream.index] = copy.stream, copy
         else:
             continue
         added.disposition = stream.disposition
         if muxer.has_tracks and "ogg" not in old.format.name:  # Ogg's are those of the file.
             added.metadata.update(tags.lasting(stream.metadata))
         if muxer.name in ("mp4", "mov") and (name := stream.metadata.get("handler_name")):
-            added.metadata["handler_name"] = name  # Editors show it as the track's name.
+            added.metadata["handler_name"] = tags.readable(name)  # Editors show it.
     if muxer.name == "matroska":
         for number, cover in enumerate(source.covers):
             name = f"cover{number or ''}.{cover.mime_type.partition('/')[2]}"
             new.add_attachment(name, cover.mime_type, cover.content)
     return tracks, copies
-
-
-def _describe_alike(old: av.VideoStream, new: Any, muxer: Muxer, source: tags.Source) -> None:
-    """PyAV's copy of a stream lacks what only the container says of it."""
-    tag = old.codec_tag
-    is_apples = muxer.name == "mp4" and tag in ("hvc1", "dvh1")  # Its players refuse the default.
-    if is_apples or old.name == "prores" or (source.is_mp4 and muxer.name == "mov"):
-        new.codec_tag = tag
-    if old.sample_aspect_ratio:
-        new.codec_context.sample_aspect_ratio = old.sample_aspect_ratio
-    if old.average_rate and not old.codec_context.framerate:  # A timecode track needs it.
-        new.codec_context.framerate = old.average_rate
-
-
-def _is_copied(stream: Stream, new: OutputContainer, muxer: Muxer) -> bool:
-    if stream.type == "attachment":
-        return muxer.name == "matroska"
-    if tags.is_cover(stream):
-        return muxer.name in _TAKE_COVERS
-    if stream.type not in ("video", "subtitle") or not muxer.has_video:
-        return False
-    codec = stream.codec_context.codec.canonical_name if stream.codec_context else "unknown"
-    if stream.type == "video" and codec not in new.supported_codecs:
-        raise UnsuitableError(f"this format cannot hold {codec} video, which is never encoded anew")
-    return codec in new.supported_codecs
 
 
 def _add_track(
@@ -199,27 +175,33 @@ def _add_track(
     layout, options = source.layout(number, channels), {}
     if codec in ("aac", "alac"):  # Their surround speakers have one name for both places.
         layout = layout.replace("(side)", "")
+    is_unnamed = channels > 2 and source.layouts[number:][:1] == ("",)
+    if codec == "aac" and is_unnamed:
+        layout = _AAC_WITHOUT_BASS.get(channels, layout)
     if codec == "opus":
-        layout = tags.usual_layout(channels)
-        options = {"vbr": "constrained"} | ({"mapping_family": "255"} if channels > 8 else {})
-    stream: Any = new.add_stream(encoder.name, rate_hz, layout=layout)
+        usual = tags.usual_layout(channels)
+        is_usual = channels <= 8 and not is_unnamed and layout.replace("(side)", "") == usual
+        layout = usual
+        options = {"vbr": "constrained"} | ({} if is_usual else {"mapping_family": "255"})
+    stream: Any = new.add_stream(encoder.name, rate_hz)
+    context = stream.codec_context
+    context.layout, context.time_base = layout, Fraction(1, rate_hz)
     if encoder.lossy:
         bits = bit_rate or (file_format.is_lossy and source.bit_rate(number))
         bits = min(bits or _DEFAULT_BITS * channels, _MOST_BITS.get(codec, 1 << 20) * channels)
         if codec == "mp3":  # A rate that no frame has is the mean of a variable one.
             options = {"abr": "1"} if abs(bits - round(bits / 8000) * 8000) > 200 else {}
-        stream.bit_rate = int(round(bits, -3))
+        context.bit_rate = int(round(bits, -3))
     elif codec in ("flac", "alac"):
-        stream.format = ("s32" if file_format.is_deep else "s16") + "p" * (codec == "alac")
-    stream.codec_context.options = options
-    stream.codec_context.time_base = Fraction(1, rate_hz)
+        context.format = ("s32" if file_format.is_deep else "s16") + "p" * (codec == "alac")
+    context.options = options
     return _Track(stream, file_format, layout, 0.0)
 
 
 def _encoded(track: _Track, blocks: Iterable[np.ndarray]) -> Iterator[av.Packet]:
     rate_hz = track.format.rate_hz
     position = round(track.start_s * rate_hz)
-    if position > 0 and track.stream.name == "libopus":
+    if position > 0 and track.stream.codec_context.name == "libopus":
         position -= 1  # Or Matroska rounds up twice, as Opus's delay is 6.5 ms.
     for block in blocks:
         interleaved = np.ascontiguousarray(block, np.float32).reshape(1, -1)
@@ -230,28 +212,5 @@ def _encoded(track: _Track, blocks: Iterable[np.ndarray]) -> Iterator[av.Packet]
     yield from track.stream.encode(None)
 
 
-def _origin_s(old: InputContainer) -> float:
-    """A camera's transport stream begins at any time on its clock."""
-    return (old.start_time or 0) / av.time_base if old.format.name == "mpegts" else 0.0
-
-
-def _copied(
-    old: InputContainer, copies: dict[int, Stream], source: tags.Source
-) -> Iterator[av.Packet]:
-    streams = [old.streams[index] for index in copies]
-    shifts = {s.index: -round(_origin_s(old) / float(s.time_base or 1)) for s in streams}
-    for stream in (s for s in streams if s.type == "video" and not tags.is_cover(s)):
-        if source.is_mp4 and source.path:
-            shifts[stream.index] = demuxing.cut_into_frame(source.path, stream.index)
-    for packet in old.demux(streams):
-        if packet.size:
-            shift = shifts[packet.stream.index]
-            packet.pts, packet.dts = (
-                t if t is None else t + shift for t in (packet.pts, packet.dts)
-            )
-            packet.stream = copies[packet.stream.index]
-            yield packet
-
-
 def _time_of(packet: av.Packet) -> float:
-    return -math.inf if packet.dts is None else float(packet.dts * (packet.time_base or 0))
+    return -math.inf if packet.dts is None else packet.dts * float(packet.time_base or 0)

@@ -5,7 +5,6 @@ The file is read back before it takes its name, as encoders do not report every 
 
 import contextlib
 import dataclasses
-import io
 import logging
 import math
 import tempfile
@@ -16,10 +15,10 @@ from typing import IO
 import av
 import mutagen
 import numpy as np
-from mutagen import oggvorbis
 
-from se_tf.audio import chunks, muxing, reading, tags, writing
-from se_tf.audio.sound import AudioError, FileFormat, Sound
+from se_tf.audio import chunks, reading, writing
+from se_tf.audio.sound import AudioError, FileFormat, Sound, UnsuitableError
+from se_tf.media import muxing, tags
 from se_tf.util import atomic
 from se_tf.util.errors import DISK_FULL
 
@@ -74,7 +73,7 @@ def save(
     `may_stop` is called for each block that is encoded or read back, and can raise.
     """
     known, first = tags.read(source) if source else tags.Source(), sounds[0].format
-    muxer = _muxer_for(path, first, source)
+    muxer = _muxer_for(path, first)
     sounds = sounds if muxer and muxer.has_tracks else sounds[:1]
     formats = [sound.format for sound in sounds] if muxer else [writing.format_for(path, first)]
     with _reporting(path), atomic.drafting(path) as draft, contextlib.ExitStack() as stack:
@@ -82,6 +81,9 @@ def save(
             muxing.write(draft, muxer, formats, None, known, bit_rate)
         else:
             writing.check(path, formats[0], sounds[0].frames)
+            if (formats[0].subtype, first.channels, known.layouts[:1]) == ("VORBIS", 6, ("",)):
+                cause = "Vorbis takes six tracks for 5.1, and cuts the fourth channel to its bass"
+                raise UnsuitableError(cause, "Write an .opus or .wav file instead")
         tracks = []
         for sound, file_format in zip(sounds, formats, strict=True):
             file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, dir=str(draft.parent))  # noqa: SIM115
@@ -103,14 +105,13 @@ def save(
         _report(path, draft, tracks, known, bit_rate)
 
 
-def _muxer_for(path: Path, first: FileFormat, source: Path | None) -> muxing.Muxer | None:
+def _muxer_for(path: Path, first: FileFormat) -> muxing.Muxer | None:
     """None where libsndfile writes the file."""
-    suffix = path.suffix.lower()
-    if first.container:
-        suffix = _MUXED.get(first.container) or _MUXED.get(first.subtype, "")
-    elif source and {suffix, source.suffix.lower()} <= {".ogg", ".oga"} and not first.is_lossy:
+    if not first.container:
+        return muxing.MUXERS.get(path.suffix.lower())
+    if first.container == "OGG" and not first.is_lossy:
         return muxing.OGG_FLAC
-    return muxing.MUXERS.get(suffix)
+    return muxing.MUXERS.get(_MUXED.get(first.container) or _MUXED.get(first.subtype, ""))
 
 
 def _write_plain(
@@ -118,7 +119,7 @@ def _write_plain(
 ) -> None:
     file_format, level = writing.large_enough(track.format, track.frames), None
     if file_format.subtype == "VORBIS":
-        level = _vorbis_level(file_format, bit_rate or (source.bit_rate(0) if was_lossy else 0))
+        level = writing.vorbis_level(file_format, bit_rate or (was_lossy and source.bit_rate(0)))
     is_alike = source.path and chunks.is_like(source.path, file_format.container)
     writing.write_blocks(
         draft, track.replayed(), file_format, {} if is_alike else source.tags, level
@@ -127,17 +128,6 @@ def _write_plain(
         chunks.copy_extras(source.path, draft)
     if source.layouts:
         chunks.set_speakers(draft, source.speaker_mask)
-
-
-def _vorbis_level(file_format: FileFormat, bit_rate: int) -> float | None:
-    """libsndfile sets Vorbis by quality, so this finds the one with the nearest nominal rate."""
-
-    def distance(level: float) -> float:
-        silence = np.zeros((1, file_format.channels))
-        content = writing.encode(silence, file_format.rate_hz, "OGG", "VORBIS", level)
-        return abs(oggvorbis.OggVorbis(io.BytesIO(content)).info.bitrate - bit_rate)  # type: ignore
-
-    return min((step / 20 for step in range(21)), key=distance) if bit_rate else None
 
 
 def _turn_down_what_clips(draft: Path, tracks: list[_Waiting]) -> bool:
@@ -181,8 +171,8 @@ def _reporting(path: Path) -> Iterator[None]:
     not_whole = AudioError(path, "it could not be written whole. Check that the disk has room.")
     try:
         yield
-    except muxing.UnsuitableError as error:
-        raise AudioError(path, f"{error}. Write a .wav or .mkv file instead.") from None
+    except UnsuitableError as error:
+        raise AudioError(path, str(error)) from None
     except AudioError as error:
         raise not_whole if atomic.is_draft(error.path) else error from None
     except mutagen.MutagenError as error:

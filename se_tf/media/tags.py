@@ -15,7 +15,8 @@ import numpy as np
 from av.stream import Disposition, Stream
 from mutagen import flac, id3, mp3, mp4, ogg
 
-from se_tf.audio import chunks, demuxing
+from se_tf.audio import chunks, demuxing, survey
+from se_tf.media import boxes
 
 # Tags that describe one encoding of the sound, and would be wrong for another.
 _PASSING = re.compile(
@@ -32,7 +33,11 @@ _READ_CHUNKS = {
     *b"idx1 LIST bext NAME AUTH ANNO info chan CHAN".split(),
 }
 _SPEAKERS = "FL FR FC LFE BL BR FLC FRC BC SL SR TC TFL TFC TFR TBL TBC TBR".split()
+# What field recorders call the tracks of a stereo, mid-side or surround microphone, or of a mix.
+_SPEAKER_NAME = re.compile(rb"(?i)(^|mix|[\W_])([LRCMSWXYZ]|[LR]s|LFE|left|right|mid|side)\s*$")
 _LAYOUTS = dict(enumerate("mono stereo 3.0 quad 5.0 5.1 6.1 7.1".split(), 1))
+# PyAV gives a byte that is not UTF-8 as a lone surrogate. Windows's programs write such tags.
+_STRAY_BYTES = {0xDC00 + n: bytes([n]).decode("cp1252", "replace") for n in range(128, 256)}
 _VORBIS_NAMES = {"track": "tracknumber", "disc": "discnumber", "album_artist": "albumartist"}
 
 
@@ -48,6 +53,7 @@ class Source:
 
     path: Path | None = None
     is_mp4: bool = False
+    has_quicktime_pcm: bool = False
     tags: Mapping[str, str] = dataclasses.field(default_factory=dict)
     chapters: list[Any] = dataclasses.field(default_factory=list)
     covers: tuple[Cover, ...] = ()
@@ -76,14 +82,18 @@ class Source:
     def _bit_rates(self) -> list[int]:
         assert self.path
         with demuxing.open_container(self.path) as container:
-            tracks = demuxing.tracks_of(container)
+            tracks = survey.tracks_of(container)
             sizes, seconds = np.zeros((2, len(container.streams)))
             for packet in container.demux(tracks):
                 sizes[packet.stream.index] += packet.size
-                seconds[packet.stream.index] += (packet.duration or 0) * (packet.time_base or 0)
+                seconds[packet.stream.index] += float(
+                    (packet.duration or 0) * (packet.time_base or 0)
+                )
             measured = 8 * sizes / np.where(seconds > 0, seconds, np.inf)
             # Vorbis's encoder is set by the nominal rate.
-            nominal = [t.codec_context.name == "vorbis" and t.bit_rate for t in tracks]
+            nominal = [
+                t.codec_context.name == "vorbis" and t.codec_context.bit_rate for t in tracks
+            ]
             return [n or round(measured[t.index]) for n, t in zip(nominal, tracks, strict=True)]
 
 
@@ -95,15 +105,20 @@ def is_cover(stream: Stream) -> bool:
     return Disposition.attached_pic in stream.disposition
 
 
+def readable(text: str) -> str:
+    return text.translate(_STRAY_BYTES)
+
+
 def lasting(tags: Mapping[str, str]) -> dict[str, str]:
-    return {k: v for k, v in tags.items() if not _PASSING.match(k) and v not in ("", "und")}
+    kept = (key for key in tags if not _PASSING.match(key) and tags[key] not in ("", "und"))
+    return {readable(key): readable(tags[key]) for key in kept}
 
 
 def read(path: Path) -> Source:
     extras = [c.name for c in chunks.extras(path) if c.name not in _READ_CHUNKS]
     contents: list[tuple[str, object]] = [(f"the chunk {n.decode().strip()}", n) for n in extras]
     with contextlib.suppress(av.FFmpegError), demuxing.open_container(path) as container:
-        tracks, tags = demuxing.tracks_of(container), lasting(container.metadata)
+        tracks, tags = survey.tracks_of(container), lasting(container.metadata)
         if container.format.name == "ogg" and tracks:
             tags |= lasting(tracks[0].metadata)
         covers = []
@@ -115,27 +130,47 @@ def read(path: Path) -> Source:
             covers.append(Cover(f"image/{kind}", content))
         layouts = [track.codec_context.layout.name for track in tracks]
         layouts = [re.sub(r"^\d+ channels$", "", name) for name in layouts]
-        chapters = container.chapters()
+        chapters: list[Any] = container.chapters()
+        for chapter in chapters:
+            chapter["metadata"] = lasting(chapter.get("metadata", {}))
+        is_mp4 = container.format.name.startswith("mov")
+        described = boxes.descriptions(path) if is_mp4 else []
+        kinds = dict(enumerate(description[:4] for description in described))
+        with open(path, "rb") as file:  # Matroska has the same record, near its start.
+            described += [file.read(1 << 14)] * container.format.name.startswith("matroska")
+        if re.search(rb"dv[cvw]C", b"".join(described)):
+            contents.append(("the Dolby Vision record", "dvcC"))
         texts = [(f"the tag {key}", value.strip()) for key, value in tags.items()]
         contents += [("cover art", cover.content) for cover in covers]
         contents += [("chapters or markers", len(chapters))] * bool(chapters)
         for stream in container.streams:
             # MP4 stores chapters and timecode as tracks, which its muxer makes anew.
-            is_made_anew = stream.type == "data" and (chapters or "timecode" in stream.metadata)
+            is_made_anew = stream.type == "data" and kinds.get(stream.index) in (b"text", b"tmcd")
             if not (is_cover(stream) or is_made_anew):
                 title = {"audio": "a further audio track", "video": "the video"}.get(stream.type)
                 contents.append((title or f"{stream.type} stream {stream.index}", stream.type))
             is_video = isinstance(stream, av.VideoStream) and not is_cover(stream)
-            if is_video and (shape := stream.sample_aspect_ratio) not in (None, 1):  # type: ignore
+            if is_video and (shape := stream.sample_aspect_ratio or 1) != 1:  # type: ignore
                 contents.append(("the picture's aspect ratio", f"{float(shape):.2f}"))
             if "timecode" in stream.metadata and stream.type == "video":
                 texts.append(("the timecode", stream.metadata["timecode"]))
         for name in (name for name in layouts if name not in ("", "mono", "stereo")):
             contents.append((f"the channel layout {name}", name.replace("(side)", "")))
-        is_mp4 = container.format.name.startswith("mov")
+        has_quicktime_pcm = any(
+            t.codec_context.name.startswith("pcm") and kinds.get(t.index) not in (b"ipcm", b"fpcm")
+            for t in tracks * is_mp4
+        )
         found = tuple(covers), tuple(layouts), tuple(contents), tuple(texts)
-        return Source(path, is_mp4, tags, chapters, *found)
+        return Source(path, is_mp4, has_quicktime_pcm, tags, chapters, *found)
     return Source(path, contents=tuple(contents))
+
+
+def is_one_scene(path: Path, track: int, channels: int) -> bool:
+    """Whether a track is stereo or surround, and not a recorder's microphones side by side."""
+    names = re.findall(rb"(?is)<TRACK>.*?<NAME>(.*?)</NAME>", chunks.content(path, b"iXML"))
+    if not all(map(_SPEAKER_NAME.search, filter(None, names))):
+        return False
+    return channels == 2 or any(read(path).layouts[track:][:1])
 
 
 def lost(source: Source, target: Path) -> list[str]:
