@@ -77,6 +77,22 @@ def test_the_loss_skips_padding_other_examples_and_the_level(model):
     assert float(together[0]) == pytest.approx(float(alone[0]), rel=1e-3)
 
 
+def test_an_offset_is_never_heard_and_a_mute_stays_silent(model):
+    noisy = (CLEAN + NOISE)[None, :16000] / 30
+    is_on = np.arange(16000) // 4000 != 2
+    plain, lifted = (model(x * is_on).numpy() for x in (noisy, noisy + 0.03))
+    assert helpers.level_db(lifted - plain) < helpers.level_db(plain) - 25
+    assert not lifted[:, 9000:11000].any()
+
+
+@pytest.mark.parametrize(("snr_db", "left_db"), [(20, -50), (0, -38)])
+def test_the_target_keeps_a_little_of_the_noise(snr_db, left_db):
+    clean, noise = hiss(0, (1, 9000), 1), hiss(1, (1, 9000), 10 ** (-snr_db / 20))
+    left = losses.with_noise_left(clean, clean + noise, tf.constant([9000]), -30).numpy() - clean
+    assert helpers.level_db(left) == pytest.approx(left_db, abs=0.2)
+    assert np.corrcoef(left[0], noise[0])[0, 1] > 0.999
+
+
 def test_the_disturbance_ranks_degradations_as_pesq_does(model):
     clean = CLEAN / CLEAN.std()
     noises = [x / x.std() for x in (NOISE, hiss(0, len(clean)))]
@@ -93,9 +109,10 @@ def test_the_envelope_error_follows_estoi(model):
     noises = [x / x.std() for x in (NOISE, hiss(0, len(clean)))]
     mixes = np.float32([clean + 10 ** (-snr / 20) * x for snr in (-5, 5, 15, 25) for x in noises])
     estimate, target = (model.frames_as_streamed(x) for x in (mixes, np.tile(clean, (8, 1))))
+    frames = tf.fill([8], 250)
     expected = [1 - metrics.score(clean, x)["estoi"] for x in mixes]
-    assert np.corrcoef(losses.envelope_error(estimate, target), expected)[0, 1] > 0.98
-    assert not losses.envelope_error(target, target).numpy().any()
+    assert np.corrcoef(losses.envelope_error(estimate, target, frames), expected)[0, 1] > 0.98
+    assert not losses.envelope_error(target, target, frames).numpy().any()
 
 
 def test_the_losses_si_sdr_is_the_metric_below_its_ceiling():

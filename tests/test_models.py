@@ -40,7 +40,7 @@ def golden_model(name, **settings):
         ("sb", "small", 1_041_370),
         ("sb", "tiny", 126_682),
         ("light", "small", 642_754),
-        ("light", "bands", 248_528),
+        ("light", "bands", 398_400),
     ],
 )
 def test_parameter_counts(name, size, count):
@@ -129,9 +129,9 @@ def test_one_graph_keeps_every_length_and_silence(name):
     network = KerasNetwork(golden_model(name, **({"sb_steps": 2} if name == "sb" else {})))
     run = Enhancer(network)
     for length in (1, 300, 5120, 8200):
-        output = run.enhance(hiss(0, length))
+        output = run.enhance(hiss(0, length), 16000)
         assert output.shape == (length,) and np.isfinite(output).all() and output.any()
-    assert not run.enhance(np.zeros(3000, np.float32)).any()
+    assert not run.enhance(np.zeros(3000, np.float32), 16000).any()
     assert network.graph.experimental_get_tracing_count() == 1
 
 
@@ -167,7 +167,7 @@ def test_light_with_an_open_mask_returns_its_input():
 def test_light_streams_to_the_whole_file_result():
     model, noisy = golden_model("light"), hiss(0, 7777)
     model.piece_samples = 1000
-    streamed = Enhancer(KerasNetwork(model)).enhance(noisy)
+    streamed = Enhancer(KerasNetwork(model)).enhance(noisy, 16000)
     np.testing.assert_allclose(streamed, model(noisy[None])[0], atol=1e-5)
 
 
@@ -205,7 +205,7 @@ def test_chunks_of_a_long_file_join_without_a_seam(seconds):
             return 2 * noisy
 
     noisy = hiss(0, int(seconds * 16000))
-    stream = Enhancer(KerasNetwork(Doubler(16000))).stream()
+    stream = Enhancer(KerasNetwork(Doubler(16000))).stream(16000)
     found = np.concatenate([*map(stream.process, np.array_split(noisy, 7)), stream.flush()])
     np.testing.assert_allclose(found, 2 * noisy, atol=1e-6)
 
@@ -219,5 +219,5 @@ def test_pieces_that_disagree_fade_into_each_other():
             self.calls += 1
             return samples * self.calls, None
 
-    output = Enhancer(network := Stepping()).enhance(np.ones(31 * 16000))
+    output = Enhancer(network := Stepping()).enhance(np.ones(31 * 16000), 16000)
     assert output[-1] == network.calls == 21 and np.abs(np.diff(output)).max() < 3e-4

@@ -52,7 +52,9 @@ def main() -> None:
             "`shipped`, hop by hop at 48 kHz": job(
                 in_chunks, causal.stream(48000).process, wide, 768
             ),
-            "`shipped`, hop by hop at 16 kHz": job(in_chunks, causal.stream().process, noisy, 256),
+            "`shipped`, hop by hop at 16 kHz": job(
+                in_chunks, causal.stream(16000).process, noisy, 256
+            ),
             "`shipped-offline`, whole at 48 kHz": job(offline.enhance, wide, 48000),
             "`se-tf enhance`, from start to exit": job(
                 subprocess.run, command, check=True, capture_output=True

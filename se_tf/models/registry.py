@@ -95,7 +95,10 @@ def spec(name: str, size: str | None = None, rate_hz: int = DEFAULT_RATE_HZ) -> 
             f"{named('model_size', size)}: {named('model', name)} comes in {', '.join(sizes)}."
             + f" For that size, give {' or '.join(others)}." * bool(others)
         )
-    return ModelSpec(name, size, {**sizes[size], **recipe(name).default_options}, rate_hz)
+    settings = {**sizes[size], **recipe(name).default_options}
+    if rate_hz <= DEFAULT_RATE_HZ:  # It would learn nothing here, and yet be used on wider audio.
+        settings.pop("upper_units", None)
+    return ModelSpec(name, size, settings, rate_hz)
 
 
 def build(model: ModelSpec, *, seed: int = 0, precision: str = "float32") -> "Model":

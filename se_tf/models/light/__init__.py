@@ -2,7 +2,21 @@
 
 from se_tf.models import registry
 
-_BANDS = {"width": 48, "units": 160}
+_BANDS = {
+    "width": 48,
+    "units": 160,
+    "upper_units": 96,
+    "across_units": 192,
+    "removes_offset": True,
+    "loss": {
+        "lost": 2.0,
+        "added": 0.6,
+        "envelopes": 2.0,
+        "si_sdr": 0.025,
+        "upper_error": 0.04,
+        "noise_left_db": -30,
+    },
+}
 _ADAM = {"learning_rate": 2e-3, "learning_rate_half_life": 3000, "clip_gradient_norm": 1.0}
 _MUON = {
     "optimizer": "muon",

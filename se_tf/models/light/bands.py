@@ -9,6 +9,7 @@ become 24 bands of 4. At higher rates, either each further octave adds 4 bands o
 import functools
 import math
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import keras
 import numpy as np
@@ -16,7 +17,7 @@ from keras import ops
 
 from se_tf.models import spectra
 from se_tf.models.base import Tensor, dense, seed_sequence, valid_mean
-from se_tf.models.light import causal, channels, losses, upper
+from se_tf.models.light import causal, channels, losses, offset, upper
 
 _FINE, _POOLED_PER_OCTAVE, _PER_BAND = 64, 16, 4
 _FEATURES = 4  # Level, contrast, and the cosine and sine of the phase's advance.
@@ -44,9 +45,11 @@ class Bands(causal.Causal):
         upper_units: int = 0,
         across_units: int = 0,
         loss: Mapping[str, float] | None = None,
+        removes_offset: bool = False,
     ) -> None:
         super().__init__(rate_hz)
         self._loss_weights, seeds = losses.Weights(**loss or {}), seed_sequence(seed)
+        self._removes_offset = removes_offset
         self._own_bins = upper.FIRST_BIN if upper_units else self.bins
         self._spreading = channels.spreading(_centres(self._own_bins), self._own_bins)
         self._pooling, count = channels.pooling(self._spreading), len(self._spreading)
@@ -77,6 +80,19 @@ class Bands(causal.Causal):
             # At 16 kHz its weights are only carried along, so that they serve at any rate.
             self.upper.trainable = self.bins > self._own_bins
             self.memory_widths += self.upper.memory_widths * self.upper.trainable
+
+    def initial_state(self, batch_size: Any) -> list[Tensor]:
+        state = super().initial_state(batch_size)
+        if self._removes_offset:
+            state.append(ops.zeros((batch_size, offset.MEMORY_WIDTH)))
+        return state
+
+    def stream(self, chunk: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        if not self._removes_offset:
+            return super().stream(chunk, state)
+        chunk, sums = offset.removed(chunk, state[-1], self.hop_samples)
+        output, state = super().stream(chunk, state[:-1])
+        return output, [*state, sums]
 
     def filtered(
         self, noisy: spectra.Spectrum, memories: list[Tensor], *, resumable: bool
@@ -152,8 +168,18 @@ class Bands(causal.Causal):
     ) -> Tensor:
         """Judges the output's samples, as a filtered spectrum need not be that of any signal."""
         _, unfinished, *memories = self.initial_state(ops.shape(noisy)[0])
-        hop = self.hop_samples
+        hop, weights = self.hop_samples, self._loss_weights
         is_valid = ops.arange(ops.shape(noisy)[1], dtype="int32")[None] < lengths[:, None]
+        if self._removes_offset:
+            sums, width = memories.pop(), ops.shape(noisy)[1]
+            noisy, clean = (
+                offset.removed(spectra.pad_end(ops.where(is_valid, x, 0), hop), sums, hop)[0][
+                    :, :width
+                ]
+                for x in (noisy, clean)
+            )
+        if weights.noise_left_db is not None:
+            clean = losses.with_noise_left(clean, noisy, lengths, weights.noise_left_db)
         heard = self.frames_as_streamed(ops.pad(noisy, ((0, 0), (0, hop))))
         output, _ = self.synthesised(self.filtered(heard, memories, resumable=False)[0], unfinished)
         output = output[:, hop : hop + ops.shape(noisy)[1]]
@@ -164,7 +190,6 @@ class Bands(causal.Causal):
         window = spectra.hann(2 * hop) / math.sqrt(0.75 * hop / self.window_scale)
         estimate, target = (self.frames_as_streamed(x, window) for x in (output, clean))
         frames = (lengths - 1) // hop + 1
-        weights = self._loss_weights
         loss = -weights.si_sdr * losses.si_sdr_db(output, clean, lengths)
         if self.bins > self._own_bins:
             (estimate, high), (target, wanted) = (

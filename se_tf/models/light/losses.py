@@ -12,6 +12,7 @@ from se_tf.models.spectra import Spectrum
 _COMPRESSION = 0.3
 _COMPLEX_SHARE = 0.3  # Of the compressed error; the rest compares magnitudes.
 _FLOOR = 1e-6
+_MOST_NOISE_LEFT = 10 ** (-38 / 10)  # Of the speech's power.
 _BARK_BANDS = 40
 _SYLLABLE_FRAMES = 16
 _SEGMENT_STRIDE, _SEGMENT_STRIDES = 6, 4  # ESTOI's segments of 384 ms, one every 96 ms.
@@ -30,6 +31,18 @@ class Weights:
     si_sdr: float = 0.01
     upper_compressed: float = 10.0
     upper_error: float = 0.01  # Like `si_sdr`, this is for each dB.
+    noise_left_db: float | None = None  # No weight: the gain of the noise that the target keeps.
+
+
+def with_noise_left(clean: Tensor, noisy: Tensor, lengths: Tensor, gain_db: float) -> Tensor:
+    """Returns a target that keeps a little of the noise, and less of a noise that is loud.
+
+    A model whose target is silent between words learns to gate, and removes breaths with the noise.
+    """
+    noise = noisy - clean
+    speech_power, noise_power = (valid_mean(ops.square(x), lengths) for x in (clean, noise))
+    most = _MOST_NOISE_LEFT * speech_power / (noise_power + 1e-20)
+    return clean + ops.sqrt(ops.minimum(10 ** (gain_db / 10), most))[:, None] * noise
 
 
 def total(estimate: Spectrum, target: Spectrum, frames: Tensor, weights: Weights) -> Tensor:
@@ -38,7 +51,7 @@ def total(estimate: Spectrum, target: Spectrum, frames: Tensor, weights: Weights
     loss = weights.compressed * valid_mean(ops.mean(errors, axis=2), frames)
     loss += weights.disturbance * disturbance(estimate, target, frames, weights.added)
     if weights.envelopes:
-        loss += weights.envelopes * envelope_error(estimate, target)
+        loss += weights.envelopes * envelope_error(estimate, target, frames)
     return loss
 
 
@@ -149,7 +162,7 @@ def _third_octaves(bins: int) -> np.ndarray:
     return ((numbers >= edges[:-1]) & (numbers < edges[1:])).astype(np.float32)
 
 
-def envelope_error(estimate: Spectrum, target: Spectrum) -> Tensor:
+def envelope_error(estimate: Spectrum, target: Spectrum, frames: Tensor) -> Tensor:
     """[batch]: about 1 - ESTOI (Jensen and Taal, 2016). Soft speech counts as much as loud.
 
     Silent frames get no weight, where ESTOI cuts them out.
@@ -157,6 +170,8 @@ def envelope_error(estimate: Spectrum, target: Spectrum) -> Tensor:
     bands = _third_octaves(estimate[0].shape[2])
     heard, wanted = (spectra.product(spectra.power(x, 0.0), bands) for x in (estimate, target))
     loudness = ops.sum(wanted, axis=2, keepdims=True)
+    is_valid = ops.arange(ops.shape(loudness)[1], dtype="int32")[None] < frames[:, None]
+    loudness = ops.where(is_valid[..., None], loudness, 0)
     is_audible = loudness > _AUDIBLE * ops.max(loudness, axis=1, keepdims=True) + _FLOOR
     weights = _segments(ops.cast(is_audible, "float32"))
     counts = ops.sum(weights, axis=2, keepdims=True)

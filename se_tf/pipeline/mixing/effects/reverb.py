@@ -1,4 +1,4 @@
-"""A room, from an impulse response. The target stays dry, and aligned with the direct sound."""
+"""A room that the model is to remove. The target keeps only the response's early part."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -12,18 +12,17 @@ from se_tf.pipeline.mixing.effects.base import (
     Effect,
     EffectDraws,
     Tensor,
-    probability_of,
     register_effect,
 )
+from se_tf.util.setting import Setting
+
+_RINGING_MS = 1  # A measured direct sound reaches this far to both sides of its peak.
 
 
-class Reverb(Effect):
-    signals = ("noisy_speech",)
-    splits: ClassVar[tuple[str, ...]] = SPLITS
-    columns: ClassVar[tuple[str, ...]] = ("impulse_response_filename",)
-    probability = probability_of("examples that get an impulse response", 0.5)
-    order, chance_stream = 30, "reverberant"
-    longest_seconds = 4
+class InRoom(Effect):
+    """An effect that draws one of the split's impulse responses."""
+
+    longest_seconds: ClassVar[int]
 
     @classmethod
     def is_on(cls, values: Mapping[str, Any], files: Sources | Split) -> bool:
@@ -37,22 +36,49 @@ class Reverb(Effect):
         lengths = np.minimum(responses.lengths[files] - onsets, longest)
         return {"file": files, "offset": onsets, "length": lengths}
 
+    def response(self, drawn: Drawn, lead: Any = 0) -> Tensor:
+        """[1, samples], from `lead` samples before the direct sound, which gets a gain of 1."""
+        import tensorflow as tf
+
+        found = tf.minimum(drawn["offset"], lead)
+        window = drawn["file"], drawn["offset"] - found, drawn["length"] + found
+        (piece,) = self.windows("impulse_responses").pieces(*window)
+        response = tf.pad(piece, [[lead - found[0], 0]])[None]
+        return tf.math.divide_no_nan(response, response[:, lead : lead + 1])
+
+    def describe(self, drawn: Drawn) -> Mapping[str, object]:
+        return {self.columns[0]: str(self.split.impulse_responses.entries[drawn["file"]].path)}
+
+
+class Reverb(InRoom):
+    signals, splits = ("noisy_speech",), SPLITS
+    columns = ("impulse_response_filename",)
+    probability = Setting(
+        0.5,
+        "Share of training examples with a room to remove. Dev and test all have one, unless it "
+        "is 0. Default: 0.5, or 0 with room or noise_room.",
+        0,
+        1,
+    )
+    early_ms = Setting(50.0, "What the target keeps of a room; 0 is the direct sound.", 0, 1000)
+    order, chance_stream, longest_seconds = 30, "reverberant", 4
+
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
-        """Each response starts at its direct sound, which gets a gain of 1."""
+        return self._heard(audio, lengths, drawn, 1000 * self.longest_seconds)
+
+    def target(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
+        return self._heard(audio, lengths, drawn, max(self.early_ms, _RINGING_MS))
+
+    def _heard(self, audio: Tensor, lengths: Tensor, drawn: Drawn, kept_ms: float) -> Tensor:
+        """The direct sound is not delayed, and the whole response changes no level."""
         import tensorflow as tf
 
         from se_tf.pipeline.mixing.convolution import convolve
 
-        window = drawn["file"], drawn["offset"], drawn["length"]
-        responses = tf.stack(self.windows("impulse_responses").pieces(*window))
-        responses = tf.math.divide_no_nan(responses, responses[:, :1])
-        return convolve(audio, self.shaped(responses, drawn), lengths)
-
-    def shaped(self, responses: Tensor, drawn: Drawn) -> Tensor:
-        return responses
-
-    def describe(self, drawn: Drawn) -> Mapping[str, object]:
-        return {self.columns[0]: str(self.split.impulse_responses.entries[drawn["file"]].path)}
+        lead, kept = (round(ms * self.rate_hz / 1000) for ms in (_RINGING_MS, kept_ms))
+        response = self.response(drawn, lead)
+        response = response[:, : lead + kept + 1] / tf.norm(response)
+        return convolve(tf.pad(audio, [[0, 0], [0, lead]]), response, lengths + lead)[:, lead:]
 
 
 register_effect("reverb", Reverb)

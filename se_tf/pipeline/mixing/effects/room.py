@@ -1,6 +1,7 @@
 """A room that is part of the sound: speech keeps it in the target too, unlike `reverb`."""
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 from se_tf.pipeline.mixing.effects.base import (
     Drawn,
@@ -9,30 +10,34 @@ from se_tf.pipeline.mixing.effects.base import (
     probability_of,
     register_effect,
 )
-from se_tf.pipeline.mixing.effects.reverb import Reverb
+from se_tf.pipeline.mixing.effects.reverb import InRoom
 from se_tf.util.setting import Setting
 
 _DIRECT_SECONDS = 0.0025
 
 
-class Room(Reverb):
-    signals, splits = ("speech",), ("train",)
+class Room(InRoom):
+    signals: ClassVar[tuple[str, ...]] = ("speech",)
     columns = ("room_filename", "room_direct_db")
     probability = probability_of("training examples whose speech and target get a room")
     direct_db = Setting((5.0, 25.0), "level of the direct speech over its room.", -100, 100)
-    order, chance_stream, longest_seconds = 9, "", 1
+    order, longest_seconds = 9, 1
 
     def draw(self, draws: EffectDraws) -> Drawn:
         return super().draw(draws) | {"room_direct_db": draws.uniform("direct", self.direct_db)}
 
-    def shaped(self, responses: Tensor, drawn: Drawn) -> Tensor:
+    def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
         """Scales the reflections, as a microphone nearer or farther away would hear them."""
         import tensorflow as tf
 
+        from se_tf.pipeline.mixing.convolution import convolve
+
+        responses = self.response(drawn)
         is_direct = tf.range(tf.shape(responses)[1]) < round(_DIRECT_SECONDS * self.rate_hz)
         direct, rest = tf.where(is_direct, responses, 0.0), tf.where(is_direct, 0.0, responses)
         gain = tf.math.divide_no_nan(tf.norm(direct, axis=1), tf.norm(rest, axis=1))
-        return direct + rest * (gain * 10 ** (-drawn["room_direct_db"] / 20))[:, None]
+        gain *= 10 ** (-drawn["room_direct_db"] / 20)
+        return convolve(audio, direct + rest * gain[:, None], lengths)
 
     def describe(self, drawn: Drawn) -> Mapping[str, object]:
         return {**super().describe(drawn), "room_direct_db": drawn["room_direct_db"].tolist()}

@@ -1,6 +1,7 @@
-"""Adds to the speech an offset that follows its syllables, as breath on a close microphone does.
+"""Adds to the input an offset that follows the syllables, as breath on a close microphone does.
 
 Without it, a model that hears such a rumble under a high voice can take that voice for noise.
+The target lacks it, or the model would learn to keep whatever lies under 50 Hz.
 """
 
 import numpy as np
@@ -20,6 +21,7 @@ _TURNS_PER_SECOND = 6.0
 
 
 class Rumble(Effect):
+    signals = ("noisy_speech",)
     columns = ("rumble_db",)
     probability = probability_of("training examples with a rumble that follows the syllables")
     db = Setting((-20.0, 0.0), "level of the rumble, against the speech.", -100, 20)

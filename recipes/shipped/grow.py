@@ -1,28 +1,27 @@
-"""Writes a model with other settings or more layers, and the weights that it shares with another.
+"""Writes a model of the size `bands`, with the weights that it shares with another.
 
-  python -m benchmarks.denoiser.grow shipped runs/start benchmarks/denoiser/settings.json
+  python -m recipes.shipped.grow shipped runs/start
 
 The new folder is a --load_checkpoint_dir. Layers that the old model lacks get fresh weights.
 """
 
-import json
 from pathlib import Path
 
 from se_tf import models
 from se_tf.cli import command, folders
 from se_tf.models import checkpoints
 from se_tf.util import runtime
+from se_tf.util.rates import DEFAULT_RATE_HZ, FULL_BAND_RATE_HZ
 
 
 def main() -> None:
     parser = command.ScriptParser(__doc__)
     parser.add_argument("source", type=folders.of_model)
     parser.add_argument("target", type=Path)
-    parser.add_argument("settings", type=Path, help="a JSON file of the new model's settings")
     parser.add_argument("--model", default="light", choices=["light", "offline"])
     given = parser.parse_args()
     weights, _ = checkpoints.CheckpointFolder(given.source).read_weights("auto")
-    spec = models.ModelSpec(given.model, "bands", json.loads(given.settings.read_bytes()))
+    spec = models.spec(given.model, "bands", FULL_BAND_RATE_HZ).at(DEFAULT_RATE_HZ)
     runtime.start()
     model = models.build(spec)
     model.assign({**model.arrays(), **weights})

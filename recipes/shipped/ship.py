@@ -1,6 +1,6 @@
 """Makes a run's model the shipped one of its kind, and redraws the README's picture.
 
-python -m benchmarks.denoiser.ship runs/upper
+python -m recipes.shipped.ship runs/upper
 """
 
 import logging
@@ -28,7 +28,7 @@ def draw(path: Path) -> None:
     clean, noise = audio.read_channels(ROOT / "data/pair.wav")[0].T
     noisy = clean + noise * clean.std() / noise.std() * 10 ** (-SNR_DB / 20)
     signals = {f"Before: a voice in a crowd, at {SNR_DB} dB": noisy}
-    signals["After"] = se_tf.Enhancer.load().enhance(noisy)
+    signals["After"] = se_tf.Enhancer.load().enhance(noisy, DEFAULT_RATE_HZ)
     figure, loudest = Figure((10, 2.6), layout="constrained"), None
     for axes, (title, samples) in zip(
         figure.subplots(1, 2, sharey=True), signals.items(), strict=True

@@ -1,21 +1,27 @@
 """Gathers the shipped model's real recordings into lists, with a dev set that is unlike them.
 
-  python -m benchmarks.denoiser.gather --corpus $CORPUS --extra $EXTRA --output_dir $DENOISER_DATA
+  python -m recipes.shipped.gather --corpus $CORPUS --extra $EXTRA --clones $CLONES \\
+    --output_dir $DENOISER_DATA
 
-It screens and joins recordings, and leaves all augmentation to the mixer. It needs apt-get and
-dpkg-deb of Debian 12, and ffmpeg, and installs nothing. The model card has the credits.
+It screens and joins recordings, and makes what would be slow in the mixer: places and codecs. It
+needs apt-get and dpkg-deb of Debian 12, and ffmpeg, and installs nothing. The model card has the
+credits.
 """
 
 import collections
+import io
 import itertools
 import subprocess
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import soundfile
 from numpy.random import Generator
 
+from recipes.shipped import clones, places
+from recipes.shipped.clips import Named, at_level, joined, range_db, write
 from se_tf import audio
 from se_tf.cli import command
 from se_tf.corpus import listing, tables
@@ -51,8 +57,9 @@ KINDS = {
 CLIP_SECONDS, CLIPS_PER_VOICE = 6, 150
 MIN_RANGE_DB = 38  # Between a clip's loud and quiet frames. Less means a hiss or a room.
 MIN_FULL_BAND_HZ = 12000
+CODED_SHARE = 0.08
+OPUS_LEVELS = (0.94, 0.99)  # libsndfile's compression levels for about 21 and 8 kb/s.
 
-Named = Iterator[tuple[str, np.ndarray]]
 Rows = list[tuple[Path, dict[str, object]]]
 
 
@@ -80,44 +87,51 @@ def clips(x: np.ndarray, rate_hz: int = RATE) -> list[np.ndarray]:
     return np.array_split(x, max(len(x) // (CLIP_SECONDS * rate_hz), 1))
 
 
-def range_db(x: np.ndarray) -> float:
-    frames = x[: len(x) // 512 * 512].reshape(-1, 512) * np.hanning(512)
-    power = np.square(np.abs(np.fft.rfft(frames)[:, 3:])).sum(axis=1)
-    quiet, loud = np.percentile(power[power > 1e-8 * power.max()], [5, 95])
-    return float(10 * np.log10(loud / quiet))
-
-
-def write(folder: Path, named: Iterable[tuple[str, np.ndarray]], rate_hz: int = RATE) -> list[Path]:
-    paths = []
-    for number, (kind, x) in enumerate(named):
-        if (peak := np.abs(x).max()) > 0:
-            paths.append(folder / kind / f"{number:05d}.wav")
-            audio.write(paths[-1], 0.9 / peak * x, rate_hz, "PCM_16")
-    return paths
-
-
 def studio_speech(packages: Path) -> Named:
     for package in PROMPTS:
         prompts = sorted((packages / package).glob("usr/share/asterisk/sounds/*/*.g722"))
-        joined = read([p for p in prompts if p.stat().st_size > 12000 and "monkeys" not in p.name])
-        yield from ((package, x) for x in clips(joined)[:CLIPS_PER_VOICE])
+        whole = read([p for p in prompts if p.stat().st_size > 12000 and "monkeys" not in p.name])
+        yield from ((package, x) for x in clips(whole)[:CLIPS_PER_VOICE])
     sentences = sorted(packages.glob("festvox-ru/**/*.wav"))[:CLIPS_PER_VOICE]
     yield from (("festvox-ru", read([path])) for path in sentences)
 
 
-def speech_lists(corpus: Path, extra: Path, folder: Path) -> dict[str, Rows]:
+def screened_speech(
+    corpus: Path, extra: Path, cloned: Path, folder: Path
+) -> list[tuple[str, Path]]:
+    """Returns the recordings that are clean enough, each after the name of its set."""
     lists = [corpus / "train.csv", extra / "wide_train.csv", extra / "full_train.csv"]
-    listed = [(entry.path, entry.speaker) for entry in listing.list_audio(lists)]
-    studio = write(folder / "train/speech", studio_speech(folder / "packages"))
-    found: dict[str, Rows] = {"speech": [], "full_band_speech": []}
-    for path, speaker in listed + [(path, path.parent.name) for path in studio]:
-        if range_db(read([path])) >= MIN_RANGE_DB:
-            found["speech"].append((path, {"speaker": speaker}))
-            samples, rate_hz, *_ = audio.read_channels(path)
-            if rate_hz == FULL_RATE and upper_edge_hz(samples[:, 0], rate_hz) > MIN_FULL_BAND_HZ:
-                found["full_band_speech"].append(found["speech"][-1])
-    print(f"Kept {len(found['speech'])} of {len(listed) + len(studio)} clips of speech.")
-    return found
+    listed = [
+        (path.stem, entry.path)
+        for path in lists
+        for entry in sorted(listing.list_audio([path]), key=lambda entry: entry.speaker)
+    ]
+    studio = write(folder / "studio", studio_speech(folder / "packages"))
+    listed += [(path.parent.name, path) for path in studio]
+    listed += clones.sentences(cloned)
+    kept = [(name, path) for name, path in listed if range_db(read([path])) >= MIN_RANGE_DB]
+    print(f"Kept {len(kept)} of {len(listed)} clips of speech.")
+    return kept
+
+
+def long_speech(rng: Generator, screened: list[tuple[str, Path]]) -> Named:
+    """Joins each set's clips, since a model that only hears short ones fails on long recordings."""
+    for name, members in itertools.groupby(screened, lambda member: member[0]):
+        for x in joined(at_level(read([path]), rng.uniform(-33, -28)) for _, path in members):
+            if rng.random() < CODED_SHARE:
+                coded = audio.encode(x, RATE, "OGG", "OPUS", rng.uniform(*OPUS_LEVELS))
+                yield name, soundfile.read(io.BytesIO(coded), dtype="float32")[0]
+            else:
+                yield name, x
+
+
+def is_full_band(path: Path) -> bool:
+    samples, rate_hz, _ = audio.read_channels(path)
+    return rate_hz == FULL_RATE and upper_edge_hz(samples[:, 0], rate_hz) > MIN_FULL_BAND_HZ
+
+
+def by_folder(paths: Sequence[Path], column: str) -> Rows:
+    return [(path, {column: path.parent.name}) for path in paths]
 
 
 def packaged_noise(rng: Generator, packages: Path) -> Named:
@@ -145,8 +159,8 @@ def packaged_noise(rng: Generator, packages: Path) -> Named:
                 else:
                     short[path.parent].append(np.pad(x, (0, int(rng.integers(FULL_RATE // 4)))))
         for group in short.values():
-            joined = np.concatenate([group[n] for n in rng.permutation(len(group))])
-            yield from ((kind, x) for x in clips(joined, FULL_RATE))
+            whole = np.concatenate([group[n] for n in rng.permutation(len(group))])
+            yield from ((kind, x) for x in clips(whole, FULL_RATE))
     for path in sorted(packages.glob("asterisk-moh*/**/*.g722")):
         music = audio.resample(read([path]), RATE, FULL_RATE)
         yield from (("music", x) for x in clips(music, FULL_RATE)[::5])
@@ -160,9 +174,7 @@ def noise_list(corpus: Path, extra: Path, folder: Path) -> Rows:
     }
     rows: Rows = [(p, {"kind": kind_of.get(p.parent.name, "nature")}) for p in by_name.values()]
     packaged = packaged_noise(np.random.default_rng(1), folder / "packages")
-    return rows + [
-        (p, {"kind": p.parent.name}) for p in write(folder / "train/noise", packaged, FULL_RATE)
-    ]
+    return rows + by_folder(write(folder / "train/noise", packaged, FULL_RATE), "kind")
 
 
 def dev_set(rng: Generator, packages: Path) -> Named:
@@ -189,22 +201,42 @@ def dev_set(rng: Generator, packages: Path) -> Named:
         yield "noise/typing", np.concatenate(strokes)
 
 
+def training_lists(corpus: Path, extra: Path, cloned: Path, folder: Path) -> dict[str, Rows]:
+    rng, train = np.random.default_rng(2), folder / "train"
+    rooms = write(train / "rooms", clones.rooms(rng, cloned), FULL_RATE)
+    rooms += [entry.path for entry in listing.list_audio([extra / "rooms/train"])]
+    objects = write(train / "noise", clones.objects(rng, cloned), FULL_RATE)
+    screened = screened_speech(corpus, extra, cloned, folder)
+    speech = write(train / "speech", long_speech(rng, screened))
+    made = itertools.chain(places.places(rng, speech, objects, rooms), places.wind(rng))
+    noise = by_folder(objects + write(train / "noise", made), "kind")
+    return {
+        "speech": by_folder(speech, "set"),
+        "full_band_speech": [
+            (path, {"set": name}) for name, path in screened if is_full_band(path)
+        ],
+        "noise": noise_list(corpus, extra, folder) + noise,
+        "rooms": by_folder(rooms, "room"),
+    }
+
+
 def main() -> None:
     parser = command.ScriptParser(__doc__)
     parser.add_argument("--corpus", type=Path, required=True, help="see docs/results.md")
     parser.add_argument("--extra", type=Path, required=True, help="see docs/results.md")
-    parser.add_argument("--output_dir", type=Path, required=True, help="needs 7 GB")
+    parser.add_argument("--clones", type=Path, required=True, help="see the model card")
+    parser.add_argument("--output_dir", type=Path, required=True, help="needs 10 GB")
     given = parser.parse_args()
-    corpus, extra, folder = (
-        path.resolve() for path in (given.corpus, given.extra, given.output_dir)
+    corpus, extra, cloned, folder = (
+        path.resolve() for path in (given.corpus, given.extra, given.clones, given.output_dir)
     )
     if (folder / "train").exists() or (folder / "dev").exists():
         raise InputError(f"{folder}: holds data already. Name a new --output_dir.")
     listing.list_audio([corpus / "train.csv", extra / "full_train.csv"])  # Before the downloads.
+    clones.check(cloned)
     unpack(folder / "packages")
     write(folder / "dev", dev_set(np.random.default_rng(0), folder / "packages"))
-    lists = speech_lists(corpus, extra, folder) | {"noise": noise_list(corpus, extra, folder)}
-    for name, rows in lists.items():
+    for name, rows in training_lists(corpus, extra, cloned, folder).items():
         tables.write_manifest(folder / f"{name}.csv", rows)
 
 

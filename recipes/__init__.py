@@ -1,0 +1,1 @@
+"""Flagfiles and scripts that make trained models."""

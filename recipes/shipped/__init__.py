@@ -1,0 +1,1 @@
+"""The recipe of the shipped models. Their card, se_tf/shipped/README.md, has its commands."""
