@@ -71,12 +71,12 @@ def _check_export(folder: Path, model: str, is_causal: bool) -> None:
     formats = "saved_model,onnx" if is_causal else "saved_model"
     _command("export", model, f"--output_dir={folder / 'export'}", f"--export_formats={formats}")
     noisy = audio.read_mono(DATA / "pair.wav")[8000:16000]
-    expected = se_tf.Enhancer.load(folder / "run").enhance(noisy)
+    expected = se_tf.Enhancer.load(folder / "run").enhance(noisy, 16000)
     np.save(path := folder / "noisy.npy", noisy[None])
     command = [sys.executable, "-c", _ON_A_CPU, str(folder / "export/saved_model"), str(path)]
     subprocess.run(command, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, check=True)
     outputs = [np.load(path)[0]]
-    outputs += [se_tf.Enhancer.load(folder / "export").enhance(noisy)] if is_causal else []
+    outputs += [se_tf.Enhancer.load(folder / "export").enhance(noisy, 16000)] if is_causal else []
     for output in outputs:
         if not np.linalg.norm(output - expected) < _TOLERANCE * np.linalg.norm(expected):
             sys.exit("On a CPU, an export does not give the model's output.")

@@ -57,7 +57,9 @@ def main() -> None:
         level = paired.estimate(before[None], speakers, words)
         cells = [f"{level.mean:.1f} ± {level.margin():.1f}"]
         for limit_db in (*given.limits_db, None):
-            after = errors([enhancer.enhance(x, attenuation_limit_db=limit_db) for x in signals])
+            after = errors(
+                [enhancer.enhance(x, 16000, attenuation_limit_db=limit_db) for x in signals]
+            )
             change = paired.estimate((after - before)[None], speakers, words)
             moved = f"{signed(change.mean, 1)} {span(change.interval(), 1)}"
             cells.append(f"{level.mean + change.mean:.1f}, {moved}")

@@ -10,12 +10,13 @@ package=$root/packaging/enhance
 
 megabytes=$(du -sm venv | cut -f1)
 [ "$megabytes" -lt 350 ] || fail "The install takes $megabytes MB."
-se-tf enhance "$root/data/pair.wav" clean.m4a --link_channels
+se-tf enhance "$root/data/pair.wav" clean.m4a
 se-tf enhance clean.m4a again.flac --checkpoint_dir shipped-offline
 se-tf train --train_files "$root/data/dev.csv" --checkpoint_dir run 2>error.txt || true
 grep -q "pip install" error.txt && ! grep -q Traceback error.txt || fail "$(cat error.txt)"
 
-for platforms in win_amd64 macosx_14_0_arm64 "manylinux_2_28_aarch64 manylinux2014_aarch64"; do
+for platforms in win_amd64 macosx_14_0_arm64 macosx_13_0_x86_64 \
+  "manylinux_2_28_aarch64 manylinux_2_27_aarch64 manylinux2014_aarch64"; do
   "${pip[@]}" install --dry-run --ignore-installed --only-binary :all: --target unused \
     $(printf -- '--platform %s ' $platforms) -r "$root/packaging/enhance/requirements.txt"
 done

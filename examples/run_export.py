@@ -5,6 +5,7 @@ python run_export.py exported/model.onnx noisy.wav clean.wav
 """
 
 import json
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +18,7 @@ Step = Callable[[np.ndarray, np.ndarray], list[np.ndarray]]
 
 def load(path: Path) -> Step:
     if path.suffix == ".onnx":
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Or it reports to Microsoft.
         import onnxruntime
 
         session = onnxruntime.InferenceSession(path)

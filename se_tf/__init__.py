@@ -6,6 +6,7 @@ when it is first used.
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -24,7 +25,11 @@ if TYPE_CHECKING:
     from se_tf.util.errors import InputError
     from se_tf.util.setting import Setting
 
-__version__ = "0.2.0"
+# ONNX Runtime and Hugging Face's client report on their use, unless these are set before they load.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+__version__ = "0.3.0"
 __all__ = [
     "Effect",
     "Enhancer",

@@ -4,6 +4,7 @@ import runpy
 import sys
 
 import se_tf
+from se_tf.cli import process
 
 COMMANDS = {
     "enhance": "remove noise from a file, a folder or a pipe",
@@ -31,7 +32,8 @@ _HELP = ("--help", "-h", "help")
 def run(name: str) -> None:
     module = f"se_tf.cli.commands.{name.replace('-', '_')}"
     try:
-        runpy.run_module(module, run_name="__main__", alter_sys=True)
+        with process.guarding():
+            runpy.run_module(module, run_name="__main__", alter_sys=True)
     except ModuleNotFoundError as error:
         if (missing := str(error.name).partition(".")[0]) not in _OF_THE_TOOLKIT:
             raise
@@ -49,16 +51,21 @@ def _command_named(word: str) -> str:
     return name
 
 
+def _say(*lines: str) -> None:
+    with process.guarding():
+        print(*lines, sep="\n")
+
+
 def main() -> None:
     word, *rest = sys.argv[1:] or ["--help"]
     if word in _HELP and rest:
         word, rest = rest[0], ["--help"]
     if word in ("--version", "-V"):
-        print(f"se-tf {se_tf.__version__}")
+        _say(f"se-tf {se_tf.__version__}")
     elif word in _HELP:
         width = max(map(len, COMMANDS)) + 2
         lines = [f"  {command:{width}}{purpose}" for command, purpose in COMMANDS.items()]
-        print("se-tf COMMAND [FLAGS]", "", *lines, "", "Try se-tf help enhance.", sep="\n")
+        _say("se-tf COMMAND [FLAGS]", "", *lines, "", "Try se-tf help enhance.")
     else:
         sys.argv[1:] = rest
         run(_command_named(word))

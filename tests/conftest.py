@@ -1,4 +1,5 @@
 import gc
+import importlib.util
 import os
 import sys
 import tempfile
@@ -15,7 +16,8 @@ os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ.setdefault("MPLCONFIGDIR", os.path.join(tempfile.gettempdir(), "se_tf-matplotlib"))
 os.environ.pop("TF_CONFIG", None)
 gc.set_threshold(50_000)  # Tracing makes many objects.
-runtime.start()
+if importlib.util.find_spec("tensorflow"):  # The tests of files also run in the small install.
+    runtime.start()
 
 
 def pytest_configure(config):

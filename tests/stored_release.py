@@ -32,7 +32,7 @@ EFFECTS = {
 # By name: the arguments of MixSettings, and those of MixedBatches.
 CASES = {
     "plain": ({}, {}),
-    "effects": (EFFECTS, {"talkers": AUDIO / "speech", "impulse_responses": AUDIO / "noise"}),
+    "effects": (EFFECTS, {"talkers": AUDIO / "speech"}),
     "whole": (
         {"draw_by": "duration", "audio_gain_db": (-6, 0), "filter_probability": 0.5},
         {"crop_seconds": 0},
@@ -65,7 +65,9 @@ def store():
     np.savez(FOLDER / "mixes.npz", **{case: some_samples(mixes(case)) for case in CASES})
     light = f"--checkpoint_dir={FIXTURES}/checkpoints/format1/light"
     run("-m", "se_tf.export", light, f"--output_dir={FOLDER}/export", "--export_formats=onnx")
-    np.save(FOLDER / "exported.npy", se_tf.Enhancer.load(FOLDER / "export").enhance(EXPORTED))
+    np.save(
+        FOLDER / "exported.npy", se_tf.Enhancer.load(FOLDER / "export").enhance(EXPORTED, 16000)
+    )
     with tempfile.TemporaryDirectory() as scratch:
         flags = [f"--train_files={AUDIO}/train.csv", f"--output_dir={scratch}/mixes"]
         run("-m", "se_tf.mix", *flags, XDG_CACHE_HOME=scratch)

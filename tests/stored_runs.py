@@ -43,7 +43,7 @@ def store(model, rate_hz):
     flags.write_text(flags.read_text().replace(f"{helpers.ROOT}{os.sep}", ""))
     np.savez(
         folder.with_suffix(".npz"),
-        enhanced=se_tf.Enhancer.load(folder).enhance(SAMPLES, keep_high_band=False),
+        enhanced=se_tf.Enhancer.load(folder).enhance(SAMPLES, 16000, keep_high_band=False),
         later_losses=[float(last["train_loss"]), float(last["dev_loss"])],
     )
 

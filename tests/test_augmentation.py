@@ -12,7 +12,7 @@ import soundfile
 import se_tf
 from se_tf.corpus import splits
 from se_tf.corpus.settings import LoadSettings, Sources
-from se_tf.pipeline.mixing.settings import NOISE_DRAWS, degrades
+from se_tf.pipeline.mixing.settings import NOISE_DRAWS, MixSettings, degrades
 from tests.helpers import (
     hiss,
     level_db,
@@ -106,7 +106,7 @@ def test_noise_flag_clean_probability_and_first_epoch(small, tmp_path):
         for flag in ("1", "0", "")
     ]
     split = load_split(speech=write_csv(tmp_path / "a.csv", rows), noise=small / "noise/train")
-    batches = training_batches(split, 6, "none", 0.2, clean_probability=0.25, first_epoch=1)
+    batches = training_batches(split, 6, "none", 0, clean_probability=0.25, first_epoch=1)
     assert all(np.array_equal(mix["noisy"], mix["clean"]) for mix in mixes(batches, 0))
     found = [mix for epoch in (1, 2, 3) for mix in mixes(batches, epoch)]
     for mix in found:
@@ -134,26 +134,27 @@ def test_clipping_touches_only_the_noisy_side(plain):
         np.testing.assert_array_equal(new["clean"], old["clean"])
 
 
-@pytest.mark.parametrize("with_noise", [False, True])
-def test_reverberation_keeps_the_target_dry_and_aligned(small, tmp_path, with_noise):
+@pytest.mark.parametrize(("with_noise", "early_ms"), [(False, 50), (True, 50), (False, 0)])
+def test_a_target_keeps_the_early_part_of_its_room(small, tmp_path, with_noise, early_ms):
     tail = hiss(0, 3000, 0.05) * np.exp(-np.arange(3000) / 600)
     tail[[0, 400]] = 1, 1.2  # A reflection may be louder than the direct sound.
     write(tmp_path / "room.wav", -0.3 * np.pad(tail, (321, 0)))
     noise = small / "noise/train" if with_noise else ()
     found = mixes(
         training_batches(
-            load_split(speech=small / "train.csv", noise=noise, impulse_responses=tmp_path)
+            load_split(speech=small / "train.csv", noise=noise, impulse_responses=tmp_path),
+            reverb_early_ms=early_ms,
         )
     )
     assert 8 < sum(mix["impulse_response_filename"] is not None for mix in found) < 24
     for mix in found:
         dry = soundfile.read(mix["wav_filename"])[0] * 10 ** (mix["gain_db"] / 20)
-        heard = (
-            scipy.signal.fftconvolve(dry, tail)[: len(dry)]
-            if mix["impulse_response_filename"]
-            else dry
+        response = tail / np.linalg.norm(tail) if mix["impulse_response_filename"] else [1]
+        heard, early = (
+            scipy.signal.fftconvolve(dry, response[:end])[: len(dry)]
+            for end in (None, 16 * max(early_ms, 1) + 1)
         )
-        np.testing.assert_allclose(mix["clean"], dry, atol=1e-5)
+        np.testing.assert_allclose(mix["clean"], early, atol=1e-5)
         assert -35.01 < level_db(heard) < -14.99
         if with_noise:
             assert level_db(heard) - level_db(mix["noisy"] - heard) == pytest.approx(
@@ -279,3 +280,24 @@ def test_a_set_is_degraded_if_and_only_if_its_mixes_are(small, roles, mix, expec
     found = mixes(training_batches(split, crop_seconds=0.5, **mix))
     assert any(not np.array_equal(own["noisy"], own["clean"]) for own in found) == expected
     assert degrades(se_tf.MixSettings(**mix), "train", split) == expected
+
+
+def test_an_anechoic_response_gives_back_its_target(small, tmp_path):
+    write(tmp_path / "room.wav", 0.2 * np.sinc(np.arange(-100, 100) - 0.4) * np.kaiser(200, 200))
+    split = load_split(speech=small / "train.csv", impulse_responses=tmp_path)
+    for mix in mixes(training_batches(split, reverb_probability=1, reverb_early_ms=0)):
+        assert level_db(mix["noisy"] - mix["clean"] + 1e-9) < level_db(mix["clean"]) - 45
+        dry = soundfile.read(mix["wav_filename"])[0]
+        assert np.corrcoef(dry, mix["clean"])[0, 1] > 0.8
+
+
+def test_dev_is_wholly_reverberant_and_kept_rooms_switch_nothing_on(small, tmp_path):
+    from se_tf.pipeline.batches import Batches
+
+    write(tmp_path / "room.wav", np.append(1, hiss(0, 3000, 0.05)))
+    dev = load_split("dev", speech=small / "dev.csv", impulse_responses=tmp_path)
+    found = mixes(Batches.for_evaluation(dev, MixSettings(), 0))
+    assert all(mix["impulse_response_filename"] for mix in found)
+    for name in "room_probability", "noise_room_probability":
+        assert MixSettings(**{name: 0.1}).reverb_probability == 0
+        assert MixSettings(**{name: 0.1}, reverb_probability=0.3).reverb_probability == 0.3

@@ -62,7 +62,8 @@ def test_training_reports_its_pace_and_writes_a_profile(trained):
 def test_evaluate_repeats_the_scores_of_training(trained, tmp_path, capsys):
     folder = shutil.copytree(trained[0], tmp_path / "moved")
     flags = ["--checkpoint_dir", folder, "--report_dir", tmp_path / "r", "--test_batch_size=2"]
-    run_here(capsys, "evaluate", *flags, "--random_seed=9").check()
+    (tmp_path / "other.flags").write_text("--random_seed=9")
+    run_here(capsys, "evaluate", *flags, "--flagfile", tmp_path / "other.flags").check()
     rows = read_csv(tmp_path / "r/scores.csv")
     assert [row["set"] for row in rows] == ["dev"] * 2 + ["test"] * 3
     for new, old in zip(rows[2:], read_csv(folder / "report/scores.csv"), strict=True):
@@ -75,7 +76,7 @@ def test_evaluate_repeats_the_scores_of_training(trained, tmp_path, capsys):
 
 def test_evaluate_keeps_to_what_is_asked_over_what_the_run_had(small, trained, tmp_path, capsys):
     def snrs(*flags):
-        model = ["--checkpoint_dir", trained[0], "--report_dir", tmp_path]
+        model = ["--checkpoint_dir", trained[0], "--report_dir", tmp_path, "--overwrite"]
         run_here(capsys, "evaluate", *model, *flags).check()
         return [float(row["snr_db"]) for row in read_csv(tmp_path / "scores.csv")]
 
@@ -116,7 +117,7 @@ def test_mix_enhance_and_evaluate_agree(small, trained, tmp_path, capsys):
         tmp_path,
     ]
     for system in (model, ["--enhanced_dir", tmp_path / "out"]):
-        run_here(capsys, "evaluate", *folders, *system).check()
+        run_here(capsys, "evaluate", *folders, *system, "--overwrite").check()
         found = [float(row["delta_si_sdr"]) for row in read_csv(tmp_path / "scores.csv")]
         assert found == pytest.approx(expected, abs=1e-3)
 

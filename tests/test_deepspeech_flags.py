@@ -57,7 +57,9 @@ def test_the_language_model_is_ignored_with_its_values():
 
 @pytest.mark.parametrize("choice", ["auto", "best", "last", "init"])
 def test_load_is_load_train(choice):
-    assert arguments.read(["--load", choice]) == arguments.Parsed({"load_train": choice}, [], [])
+    assert arguments.read(["--load", choice]) == arguments.Parsed(
+        {"load_train": choice}, [], [], ["load_train"]
+    )
 
 
 def test_a_mistyped_flag_stays_an_error():

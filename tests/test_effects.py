@@ -175,9 +175,9 @@ def test_any_consonant_can_open_and_the_rest_follows_in_a_ring(tmp_path, has_con
 
 def test_a_rumble_is_low_has_the_drawn_level_and_follows_the_syllables(split):
     likenesses = []
-    for mix in chosen(split, "rumble_db", rumble_probability=0.5):
-        speech = file_of(mix)
-        rumble = mix["clean"] - speech
+    for mix in chosen(split, "rumble_db", rumble_probability=0.5, n_noises=(0, 0)):
+        np.testing.assert_allclose(mix["clean"], speech := file_of(mix), atol=1e-6)
+        rumble = mix["noisy"] - speech
         assert level_db(rumble) - level_db(speech) == pytest.approx(mix["rumble_db"], abs=0.1)
         power = np.abs(np.fft.rfft(rumble)) ** 2
         assert power[np.fft.rfftfreq(len(rumble), 1 / 16000) > 60].sum() < 0.01 * power.sum()
@@ -223,10 +223,11 @@ def test_another_utterance_takes_over_at_its_level(split):
         np.testing.assert_allclose(mix["clean"][at + 320 :], rest[320:], atol=1e-5)
 
 
-def test_ready_made_pairs_cannot_take_turns(small):
+@pytest.mark.parametrize("name", "turn pitch held_vowel opening whisper gate".split())
+def test_ready_made_pairs_take_no_effect_that_would_part_their_sides(small, name):
     pairs = load_split(speech=small / "train.csv", noisy=small / "speech")
-    with pytest.raises(se_tf.InputError, match="cannot take turns"):
-        training_batches(pairs, turn_probability=0.5)
+    with pytest.raises(se_tf.InputError, match="cannot be applied to ready-made"):
+        training_batches(pairs, **{f"{name}_probability": 0.5})
 
 
 def test_the_level_changes_once_and_the_louder_part_keeps_its_own(split):

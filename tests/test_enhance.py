@@ -13,7 +13,8 @@ import soundfile
 
 import se_tf
 from se_tf import audio
-from se_tf.audio import pcm, saving
+from se_tf.audio import pcm
+from se_tf.media import saving
 from se_tf.util import atomic, workers
 from tests import helpers
 from tests.helpers import hiss, run_here, write
@@ -26,6 +27,7 @@ from se_tf.__main__ import main
 main()
 """
 PIPES = ["-c", WITHOUT_FRAMEWORKS, "enhance", "--input", "-", "--output", "-"]
+PIPES += ["--pcm_rate_hz=16000"]
 
 
 def piped(content, *flags):
@@ -64,14 +66,14 @@ def test_a_tree_of_every_format_keeps_its_form(tmp_path, capsys):
 
 
 def test_a_file_in_blocks_equals_the_array(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(audio.sndfile_reading, "_BLOCK_SAMPLES", 5000)
+    monkeypatch.setattr(audio.reading, "_BLOCK_SAMPLES", 5000)
     monkeypatch.setattr(saving, "_IN_MEMORY_BYTES", 9000)
     noisy = np.stack([NOISY, NOISY[::-1]], axis=1)
     flags = "--input", write(tmp_path / "a.wav", noisy, 44100), "--output", tmp_path / "b.wav"
     run_here(capsys, "enhance", *flags).check()
     expected = se_tf.Enhancer.load().enhance(noisy, 44100)
     np.testing.assert_allclose(soundfile.read(flags[-1])[0], expected, atol=1e-5)
-    run_here(capsys, "enhance", *flags, "--attenuation_limit_db=0").check()
+    run_here(capsys, "enhance", *flags, "--attenuation_limit_db=0", "--overwrite").check()
     np.testing.assert_array_equal(soundfile.read(flags[-1], dtype="float32")[0], noisy)
 
 
@@ -109,7 +111,8 @@ def test_a_pipe_can_be_one_end(tmp_path):
     sent = np.int16(NOISY * 32768)
     assert piped(sent.tobytes(), "--output", tmp_path / "a.flac").returncode == 0
     stored = soundfile.read(tmp_path / "a.flac", dtype="int16")[0]
-    back = piped(b"", "--input", write(tmp_path / "b.wav", sent, subtype="PCM_16")).stdout
+    command = [sys.executable, *PIPES[:3], write(tmp_path / "b.wav", sent, subtype="PCM_16"), "-"]
+    back = subprocess.check_output(command, cwd=helpers.ROOT)
     difference = np.abs(np.frombuffer(back, "<i2") - stored)
     assert difference.max() <= 1 and difference.mean() < 0.01
 
@@ -123,11 +126,65 @@ def test_ctrl_c_keeps_a_live_recording(tmp_path):
     assert soundfile.info(tmp_path / "a.wav").frames == 200000
 
 
-def test_nooverwrite_keeps_the_file_that_output_names(tmp_path, capsys):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_live_recording_is_kept_when_it_is_told_to_end(tmp_path, number):
+    command = [sys.executable, *PIPES, "--output", tmp_path / "a.wav"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, cwd=helpers.ROOT) as process:
+        process.stdin.write(bytes(400000))
+        process.stdin.flush()
+        process.send_signal(number)
+        assert process.wait(60) == 0  # Although the pipe stays open.
+    assert soundfile.info(tmp_path / "a.wav").frames == 200000
+
+
+def test_one_nan_does_not_lose_a_live_recording(tmp_path):
+    sent = np.float32(np.insert(NOISY, [5, 20000], [np.nan, np.inf]))
+    result = piped(sent.tobytes(), "--pcm_format=f32le", "--output", tmp_path / "a.wav")
+    assert result.returncode == 0 and b"2 sample(s) were NaN" in result.stderr
+    assert np.isfinite(kept := soundfile.read(tmp_path / "a.wav")[0]).all() and len(kept) == 24002
+
+
+def test_raw_samples_need_their_rate(capsys):
+    assert "--pcm_rate_hz is missing" in run_here(capsys, "enhance", "-", "-").refusal()
+    enhancer = se_tf.Enhancer.load()
+    for call in lambda: enhancer.enhance(NOISY), enhancer.stream, lambda: se_tf.score(NOISY, NOISY):
+        with pytest.raises(TypeError, match="sample_rate_hz"):
+            call()
+
+
+def test_nothing_is_replaced_without_overwrite(tmp_path, capsys):
     source, target = write(tmp_path / "a.wav", NOISY), write(tmp_path / "b.wav", -NOISY)
     original, flags = target.read_bytes(), [f"--input={source}", f"--output={target}"]
-    assert "exists already" in run_here(capsys, "enhance", *flags, "--nooverwrite").refusal()
+    for words in flags, [source, target]:
+        assert "exists already" in run_here(capsys, "enhance", *words).refusal()
+    assert b"exists already" in piped(bytes(9000), flags[1]).stderr
     assert target.read_bytes() == original
+    run_here(capsys, "enhance", *flags, "--overwrite").check()
+    assert target.read_bytes() != original
+
+
+@pytest.mark.parametrize(
+    ("channels", "container", "names", "flags", "is_linked"),
+    [
+        (2, "WAV", [], [], True),
+        (2, "WAV", [], ["--nolink_channels"], False),
+        (2, "WAV", ["MixL", "MixR"], [], True),
+        (2, "WAV", ["Boom", "Lav 1"], [], False),
+        (6, "WAVEX", [], [], True),
+        (6, "WAV", [], [], False),
+        (6, "WAV", [], ["--link_channels"], True),
+    ],
+)
+def test_one_scene_is_linked_and_a_multitrack_is_not(
+    tmp_path, capsys, channels, container, names, flags, is_linked
+):
+    noisy = np.stack([np.roll(NOISY, 999 * n) for n in range(channels)], axis=1)
+    source = write(tmp_path / "a.wav", noisy, format=container)
+    if text := "".join(f"<TRACK><NAME>{name}</NAME></TRACK>" for name in names).encode():
+        source.write_bytes(source.read_bytes() + b"iXML" + len(text).to_bytes(4, "little") + text)
+    run_here(capsys, "enhance", source, tmp_path / "b.wav", *flags).check()
+    expected = se_tf.Enhancer.load().enhance(noisy, 16000, link_channels=is_linked)
+    np.testing.assert_allclose(soundfile.read(tmp_path / "b.wav")[0], expected, atol=1e-5)
 
 
 def test_recordings_in_the_output_folder_are_never_replaced(tmp_path, capsys):
@@ -175,7 +232,7 @@ def test_a_killed_run_continues_and_its_partial_file_goes(tmp_path, capsys):
 @pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "opus", "mp3", "m4a", "mkv"])
 def test_a_disk_that_fills_at_the_end_leaves_the_earlier_output(tmp_path, capsys, suffix):
     source, target = write(tmp_path / "a.wav", NOISY, subtype="PCM_16"), tmp_path / f"b.{suffix}"
-    flags = f"--input={source}", f"--output={target}"
+    flags = f"--input={source}", f"--output={target}", "--overwrite"
     run_here(capsys, "enhance", *flags).check()
     good, limits = target.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
     for missing in 1, 150, 2000:
@@ -298,7 +355,7 @@ def test_files_and_channels_side_by_side_give_what_one_at_a_time_does(
     assert "bad.wav" in result.refusal() and "Enhanced 4 of 5" in result.out
     enhancer = se_tf.Enhancer.load()
     for number, samples in enumerate(signals):
-        expected = np.stack([enhancer.enhance(channel) for channel in samples.T], axis=1)
+        expected = np.stack([enhancer.enhance(channel, 16000) for channel in samples.T], axis=1)
         found = soundfile.read(tmp_path / f"out/{number}.wav")[0]
         np.testing.assert_allclose(found, expected, atol=1e-6)
 

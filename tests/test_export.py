@@ -159,7 +159,7 @@ def test_dnsmos_hears_the_end_of_a_long_file():
 
     speech = np.resize(CLEAN, 20 * 16000).astype(np.float32)
     spoilt = speech + helpers.hiss(0, len(speech), 0.05) * (np.arange(len(speech)) > 16 * 16000)
-    before, after = (se_tf.score(None, x / 2)["dnsmos_bak"] for x in (speech, spoilt))
+    before, after = (se_tf.score(None, x / 2, 16000)["dnsmos_bak"] for x in (speech, spoilt))
     assert dnsmos.run(spoilt / 2, 16000)["bak_mos"] > after + 0.1 and before > after + 0.1
 
 

@@ -68,6 +68,6 @@ def test_a_flag_removes_the_band(tmp_path, capsys, model):
     levels = []
     for flag in "--keep_high_band", "--nokeep_high_band":
         flags = [f"--input={source}", f"--output={tmp_path}/out.wav", f"--checkpoint_dir={model}"]
-        run_here(capsys, "enhance", *flags, flag).check()
+        run_here(capsys, "enhance", *flags, flag, "--overwrite").check()
         levels.append(level_db(above(audio.read_mono(tmp_path / "out.wav", 48000), 48000, 10000)))
     assert levels[0] > levels[1] + 30

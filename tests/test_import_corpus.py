@@ -247,6 +247,7 @@ def test_csvs_are_replaced_only_when_asked_and_inputs_never(corpus):
     assert corpus.written() == first
     result = corpus.run("--pattern={speaker}/*", "--dev_fraction=0.5", "--overwrite").check()
     assert "all.csv is from an earlier import" in result.err
+    assert [path.name for path in corpus.out.glob("all.*")] == ["all.csv.old"]
     (corpus.out / "test.csv").symlink_to(corpus.tree / "a/1.wav")
     assert "is an input" in corpus.run("--pattern={speaker}/*", "--overwrite").refusal()
 

@@ -29,10 +29,14 @@ def test_the_documented_example_trains_a_model_with_transcripts(monkeypatch):
     transcripts = {
         str(ROOT / "data" / r["wav_filename"]): r["transcript"] for r in read_csv("data/train.csv")
     }
-    for batch in names["data"].epoch(0).as_numpy_iterator():
-        assert [t.decode() for t in batch["transcript"]] == [
-            transcripts[f.decode()] for f in batch["wav_filename"]
-        ]
+    found = {
+        (text.decode() == transcripts[name.decode()], bool(text), length < 32640)
+        for batch in names["data"].epoch(0).as_numpy_iterator()
+        for text, name, length in zip(
+            batch["transcript"], batch["wav_filename"], batch["length"], strict=True
+        )
+    }
+    assert found == {(True, True, True), (False, False, False)}
     text += (ROOT / "docs/plugins.md").read_text()
     assert all(re.search(rf"(`|se_tf\.){name}\b", text) for name in se_tf.__all__)
 

@@ -27,7 +27,7 @@ def test_an_off_centre_voice_stays_in_place(enhancer):
         loud = energies_db(voice)[:, 0] > energies_db(voice).max() - 15
         return np.mean(np.abs(energies_db(x)[loud] @ [1, -1] - 12) > 3)
 
-    linked = enhancer.enhance(noisy, link_channels=True)
+    linked = enhancer.enhance(noisy, 16000, link_channels=True)
     assert share_off(linked) < 0.05 < share_off(noisy)
     assert si_sdr_db(CLEAN, linked[:, 0]) > si_sdr_db(CLEAN, noisy[:, 0]) + 2
 
@@ -35,8 +35,8 @@ def test_an_off_centre_voice_stays_in_place(enhancer):
 @pytest.mark.parametrize("gains", [(1, 1), (1, -1), (0, 1), (1, 0.1, -0.5)])
 def test_copies_of_one_signal_get_its_own_result(enhancer, gains):
     noisy = (CLEAN + NOISE)[:20000]
-    found = enhancer.enhance(np.outer(noisy, gains), link_channels=True)
-    np.testing.assert_allclose(found, np.outer(enhancer.enhance(noisy), gains), atol=2e-4)
+    found = enhancer.enhance(np.outer(noisy, gains), 16000, link_channels=True)
+    np.testing.assert_allclose(found, np.outer(enhancer.enhance(noisy, 16000), gains), atol=2e-4)
 
 
 @pytest.mark.parametrize("seed", range(6))

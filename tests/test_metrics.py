@@ -40,7 +40,7 @@ def test_golden_scores(name, noisy, enhanced, delta, tolerance):
 )
 def test_loizous_measures_match_pysepm(signal, expected):
     """The values are from pysepm-evo 0.1.1 with wide-band PESQ, and the last from pystoi."""
-    found = se_tf.score(CLEAN, signal, metrics="csig, cbak, covl, ssnr, stoi")
+    found = se_tf.score(CLEAN, signal, 16000, metrics="csig, cbak, covl, ssnr, stoi")
     assert list(found.values()) == pytest.approx(expected, abs=1e-4)
 
 
@@ -72,8 +72,8 @@ def test_no_lag_is_found_where_there_is_none():
 def test_arrays_that_cannot_be_scored_are_refused_or_give_nan(caplog):
     for estimate in np.int16(NOISY * 999), NOISY[:, None], NOISY[:9000]:
         with pytest.raises(se_tf.InputError, match=r"^estimate: "):
-            se_tf.score(CLEAN, estimate)
-    assert np.isnan(se_tf.score(CLEAN, NOISY, metrics="high_band")["high_band"])
+            se_tf.score(CLEAN, estimate, 16000)
+    assert np.isnan(se_tf.score(CLEAN, NOISY, 16000, metrics="high_band")["high_band"])
     assert "nothing above 8 kHz" in caplog.text
 
 

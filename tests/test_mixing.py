@@ -29,7 +29,9 @@ def test_golden_gain(tmp_path):
     split = load_split(
         speech=write(tmp_path / "s.wav", CLEAN), noise=write(tmp_path / "n.wav", noise)
     )
-    [mix] = mixes(training_batches(split, 1, "none", snr_db=(4, 4), audio_gain_db=(0, 0)))
+    [mix] = mixes(
+        Batches.for_evaluation(split, MixSettings(snr_db=(4, 4), audio_gain_db=(0, 0)), 0)
+    )
     np.testing.assert_allclose(mix["noisy"], CLEAN + 0.09723668 * noise, atol=1e-6)
 
 

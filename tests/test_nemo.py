@@ -50,7 +50,7 @@ def test_an_imported_model_computes_what_nemo_does(reference, tmp_path, monkeypa
     )
     errors = (
         relative_error(estimate.numpy(), expected["estimate"]),
-        relative_error(enhancer.enhance(SAMPLES), expected["waveform"]),
+        relative_error(enhancer.enhance(SAMPLES, 16000), expected["waveform"]),
     )
     print(f"{name}: relative error {errors[0]:.1e} in the network, {errors[1]:.1e} in the waveform")
     assert max(errors) < 1e-4

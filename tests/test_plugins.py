@@ -148,7 +148,7 @@ def test_plugins_export_and_a_causal_ones_export_needs_no_plugin(small, trained,
     ).check()
     exported, noisy = tf.saved_model.load(f"{tmp_path}/a/saved_model"), hiss(0, 999)
     found = exported.signatures["serving_default"](noisy=noisy[None])["enhanced"][0]
-    np.testing.assert_allclose(found, se_tf.Enhancer.load(folder).enhance(noisy), atol=1e-5)
+    np.testing.assert_allclose(found, se_tf.Enhancer.load(folder).enhance(noisy, 16000), atol=1e-5)
 
     run = TESTING, f"--checkpoint_dir={tmp_path}/run"
     flags = f"--flagfile={small}/data.flags", "--test_files=", "--crop_seconds=0.25"
@@ -158,7 +158,7 @@ def test_plugins_export_and_a_causal_ones_export_needs_no_plugin(small, trained,
     )
     files = write(tmp_path / "in.wav", noisy), tmp_path / "out.wav"
     helpers.run("-m", "se_tf.enhance", *files, f"--checkpoint_dir={tmp_path}/b").check()
-    expected = se_tf.Enhancer.load(tmp_path / "run").enhance(noisy)
+    expected = se_tf.Enhancer.load(tmp_path / "run").enhance(noisy, 16000)
     np.testing.assert_allclose(soundfile.read(files[1])[0], expected, atol=1e-5)
 
 
@@ -226,7 +226,7 @@ def test_a_metric_that_fails_costs_only_its_own_score(tmp_path, capsys):
     assert "ZeroDivisionError" in row["missing_reason"] and "crashed" in row["missing_reason"]
 
     assert "needs clean files" in run_here(capsys, "evaluate", *flags, "--metrics=error").refusal()
-    run_here(capsys, "evaluate", *flags, "--metrics=rate").check()
+    run_here(capsys, "evaluate", *flags, "--metrics=rate", "--overwrite").check()
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert summary["sets"]["no_reference"]["overall"]["rate"]["noisy"] == 8000
 

@@ -22,7 +22,7 @@ def evaluate(capsys, folder, *flags, rate=16000, **sides):
     for side, samples in sides.items():
         write(folder / f"{side}/<i>.wav", samples, rate)
     folders = [f"--{side}_dir={folder / side}" for side in (*sides, "report")]
-    result = run_here(capsys, "evaluate", *folders, *flags).check()
+    result = run_here(capsys, "evaluate", *folders, *flags, "--overwrite").check()
     return result, *read_csv(folder / "report/scores.csv")
 
 
@@ -39,16 +39,16 @@ def test_clean_and_enhanced_files_are_scored_alone(tmp_path, capsys):
 
 
 @pytest.mark.parametrize(("shift", "words"), [(320, "lags by 20 ms"), (-2000, "leads by 125 ms")])
-def test_a_lag_is_named_and_can_be_removed(tmp_path, capsys, shift, words):
+def test_a_lag_is_named_and_removed(tmp_path, capsys, shift, words):
     late = np.pad(SPEECH + 0.1 * NOISE, 2000)[2000 - shift : -2000]
     sides = {"clean": SPEECH, "noisy": SPEECH + NOISE, "enhanced": late}
-    result, row = evaluate(capsys, tmp_path, "--metrics=si_sdr", **sides)
-    assert words in row["note"] and words in result.err and "--remove_lag" in result.err
+    result, row = evaluate(capsys, tmp_path, "--metrics=si_sdr", "--noremove_lag", **sides)
+    assert words in row["note"] and words in result.err and "--noremove_lag" in result.err
     assert float(row["delta_si_sdr"]) < 0
     assert "1 file(s) lag" in compare(capsys, *[tmp_path / "report"] * 2).check().err
-    _, row = evaluate(capsys, tmp_path, "--metrics=si_sdr", "--remove_lag", **sides)
+    _, row = evaluate(capsys, tmp_path, "--metrics=si_sdr", **sides)
     assert float(row["delta_si_sdr"]) == pytest.approx(20, abs=0.2) and "removed" in row["note"]
-    found = se_tf.score(SPEECH, late, metrics=["SI-SDR"], remove_lag=True)
+    found = se_tf.score(SPEECH, late, 16000, metrics=["SI-SDR"])
     assert found == {"si_sdr": pytest.approx(float(row["enhanced_si_sdr"]), abs=1e-4)}
 
 
@@ -84,7 +84,9 @@ def test_an_hour_is_scored_in_1_gb(tmp_path):
     ]
     assert helpers.peak_bytes("se_tf.evaluate", *folders, "--metrics=estoi,si_sdr") < 0.6e9
     (row,) = read_csv(tmp_path / "report/scores.csv")
-    short = se_tf.score(np.tile(SPEECH, 8), np.tile(SPEECH + NOISE / 2, 8), metrics="estoi,si_sdr")
+    short = se_tf.score(
+        np.tile(SPEECH, 8), np.tile(SPEECH + NOISE / 2, 8), 16000, metrics="estoi,si_sdr"
+    )
     assert {name: float(row[f"noisy_{name}"]) for name in short} == pytest.approx(short, abs=0.02)
 
 

@@ -28,15 +28,15 @@ def pair():
 
 def test_it_removes_noise_and_spares_clean_speech(enhancer, pair):
     clean, noisy = pair
-    before, after = (metrics.score(clean, x) for x in (noisy, enhancer.enhance(noisy)))
+    before, after = (metrics.score(clean, x) for x in (noisy, enhancer.enhance(noisy, 16000)))
     assert after["si_sdr"] > before["si_sdr"] + 4 and after["pesq"] > before["pesq"] + 0.2
     assert after["estoi"] > before["estoi"]
-    assert pesq(clean, enhancer.enhance(clean), 16000) >= 4
+    assert pesq(clean, enhancer.enhance(clean, 16000), 16000) >= 4
 
 
 def test_a_telephone_recording_gains_about_what_its_band_does_in_a_wide_one(enhancer, pair):
     clean, noisy, wide = (
-        audio.resample(x, 16000, 8000) for x in (*pair, enhancer.enhance(pair[1]))
+        audio.resample(x, 16000, 8000) for x in (*pair, enhancer.enhance(pair[1], 16000))
     )
     narrow = enhancer.enhance(noisy, 8000)
     assert si_sdr_db(clean, narrow) > si_sdr_db(clean, wide) - 0.5
@@ -44,15 +44,15 @@ def test_a_telephone_recording_gains_about_what_its_band_does_in_a_wide_one(enha
 
 @pytest.mark.parametrize("gain", [1e-3, 0.03, 32768])
 def test_the_level_makes_no_difference(enhancer, pair, gain):
-    usual = enhancer.enhance(pair[1])
-    assert level_db(enhancer.enhance(gain * pair[1]) / gain - usual) < level_db(usual) - 40
+    usual = enhancer.enhance(pair[1], 16000)
+    assert level_db(enhancer.enhance(gain * pair[1], 16000) / gain - usual) < level_db(usual) - 40
 
 
 def test_silence_stays_silent_and_does_no_harm_afterwards(enhancer, pair):
     clean, noisy = pair
-    output = enhancer.enhance(np.pad(noisy, (160000, 0)))
+    output = enhancer.enhance(np.pad(noisy, (160000, 0)), 16000)
     assert not output[:159000].any()
-    usual = si_sdr_db(clean, enhancer.enhance(noisy))
+    usual = si_sdr_db(clean, enhancer.enhance(noisy, 16000))
     assert si_sdr_db(clean, output[160000:]) > usual - 1
 
 
@@ -80,13 +80,13 @@ def test_hiss_above_8_khz_is_25_db_down_in_pauses(pair, name, snr_db):
 
 def test_it_is_as_good_after_minutes(enhancer, pair):
     clean, noisy = pair
-    first, *_, last = enhancer.enhance(np.tile(noisy, 45)).reshape(45, -1)
+    first, *_, last = enhancer.enhance(np.tile(noisy, 45), 16000).reshape(45, -1)
     assert si_sdr_db(clean, last) > si_sdr_db(clean, first) - 0.5
 
 
 def test_it_looks_no_more_than_32_ms_ahead(enhancer, pair):
     changed = np.concatenate([pair[1][:20000], hiss(0, 44000)])
-    difference = enhancer.enhance(changed) - enhancer.enhance(pair[1])
+    difference = enhancer.enhance(changed, 16000) - enhancer.enhance(pair[1], 16000)
     assert not difference[: 20000 - 512].any() and difference[20000:].all()
 
 
@@ -120,10 +120,10 @@ def test_each_folder_holds_one_model(name, rate_hz, pair):
 def test_looking_ahead_does_better_and_its_pieces_leave_no_seams(enhancer, pair):
     clean, noisy = pair
     offline = se_tf.Enhancer.load("shipped-offline")
-    causal, ahead = (metrics.score(clean, own.enhance(noisy)) for own in (enhancer, offline))
+    causal, ahead = (metrics.score(clean, own.enhance(noisy, 16000)) for own in (enhancer, offline))
     assert all(ahead[name] > causal[name] for name in ("pesq", "estoi", "si_sdr"))
     # The input repeats, so each repeat should come out the same, with a seam in it or without.
-    repeats = offline.enhance(np.tile(noisy, 16)).reshape(16, -1)[1:-1]
+    repeats = offline.enhance(np.tile(noisy, 16), 16000).reshape(16, -1)[1:-1]
     usual = np.median(repeats, axis=0)
     assert max(map(level_db, (repeats - usual).reshape(-1, 1600) + 1e-9)) < level_db(usual) - 15
 
@@ -169,12 +169,12 @@ def test_noise_is_turned_down_by_the_limit(enhancer, rate, limit_db):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda e: e.enhance(np.zeros(9, np.int16)), "finite floats"),
-        (lambda e: e.enhance(np.array([np.nan])), "finite floats"),
-        (lambda e: e.enhance(np.zeros((2, 900))), "Transpose"),
+        (lambda e: e.enhance(np.zeros(9, np.int16), 16000), "finite floats"),
+        (lambda e: e.enhance(np.array([np.nan]), 16000), "finite floats"),
+        (lambda e: e.enhance(np.zeros((2, 900)), 16000), "Transpose"),
         (lambda e: e.stream(16), "sample_rate_hz=16"),
-        (lambda e: e.stream(attenuation_limit_db=-6), "at least 0"),
-        (lambda e: list(map(e.stream().process, [np.zeros(9), np.zeros((9, 2))])), "channels"),
+        (lambda e: e.stream(16000, attenuation_limit_db=-6), "at least 0"),
+        (lambda e: list(map(e.stream(16000).process, [np.zeros(9), np.zeros((9, 2))])), "channels"),
     ],
 )
 def test_bad_arguments_are_named(enhancer, call, message):
@@ -196,7 +196,7 @@ import threading, numpy, se_tf
 enhancer = se_tf.Enhancer.load()
 def work():
     threading.main_thread().join()
-    print(enhancer.enhance(numpy.ones((20000, 2))).shape)
+    print(enhancer.enhance(numpy.ones((20000, 2)), 16000).shape)
 threading.Thread(target=work).start()
 """
     assert helpers.run("-c", script).out == "(20000, 2)\n"

@@ -26,7 +26,7 @@ def test_a_seed_gives_the_same_mixes(case):
 
 
 def test_its_export_enhances_as_it_did():
-    found = se_tf.Enhancer.load(FOLDER / "export").enhance(stored_release.EXPORTED)
+    found = se_tf.Enhancer.load(FOLDER / "export").enhance(stored_release.EXPORTED, 16000)
     np.testing.assert_allclose(found, np.load(FOLDER / "exported.npy"), atol=1e-5)
 
 

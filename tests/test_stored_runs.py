@@ -29,7 +29,10 @@ def _case(run):
 @pytest.mark.parametrize("run", [*map(_case, RUNS)])
 def test_a_stored_run_enhances_and_resumes(run, tmp_path, capsys, monkeypatch):
     expected = np.load(run.with_suffix(".npz"))
-    error = se_tf.Enhancer.load(run).enhance(SAMPLES, keep_high_band=False) - expected["enhanced"]
+    error = (
+        se_tf.Enhancer.load(run).enhance(SAMPLES, 16000, keep_high_band=False)
+        - expected["enhanced"]
+    )
     assert np.linalg.norm(error) < 1e-4 * np.linalg.norm(expected["enhanced"])
 
     monkeypatch.chdir(helpers.ROOT)

@@ -86,7 +86,10 @@ def test_speech_after_the_first_30_seconds_is_heard(name):
     count = np.searchsorted(np.cumsum(list(map(len, parts))), 45 * 16000) + 1
     text, speech = " ".join(r["transcript"] for r in rows[:count]), np.concatenate(parts[:count])
     assert len(speech) > 45 * 16000
-    assert se_tf.score(None, speech, metrics="wer", transcript=text, recognizer=name)["wer"] < 30
+    assert (
+        se_tf.score(None, speech, 16000, metrics="wer", transcript=text, recognizer=name)["wer"]
+        < 30
+    )
 
 
 def test_a_recogniser_that_cannot_be_used_is_refused(tmp_path):
@@ -95,4 +98,24 @@ def test_a_recogniser_that_cannot_be_used_is_refused(tmp_path):
         ({"recognizer": "openai/whisper-tiny", "recognizer_language": "xx"}, "does not know it"),
     ):
         with pytest.raises(se_tf.InputError, match=words):
-            se_tf.score(None, SPEECH, metrics="wer", transcript="a", **options)
+            se_tf.score(None, SPEECH, 16000, metrics="wer", transcript="a", **options)
+
+
+def test_a_right_transcript_is_never_cut_and_a_loop_is():
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained("openai/whisper-tiny")
+    letters = np.random.default_rng(0).choice(list("აბგდევზთიკლმნოპრსტ"), (60, 5))
+    words = list(map("".join, letters))
+
+    def hear(samples, _):
+        """Each half second holds a word's number, and the window holds 440 tokens."""
+        said = " ".join(words[int(n) - 1] for n in dict.fromkeys(samples) if n)
+        return tokenizer.decode(tokenizer.encode(said, add_special_tokens=False)[:440])
+
+    for count in 8, 60:
+        samples = np.pad(np.arange(1.0, count + 1)[:, None].repeat(4000, 1), ((0, 0), (0, 4000)))
+        found = recognition.whole_transcript(hear, tokenizer, samples.ravel(), 16000)
+        assert found.split() == words[:count]
+    looped = recognition.whole_transcript(lambda *_: " no" * 440, tokenizer, np.ones(64000), 16000)
+    assert len(looped.split()) == 60

@@ -145,7 +145,7 @@ def unet_step(corpus: Path, scratch: Path, name: str, size: str) -> Repeat:
 def unet_forward(corpus: Path, scratch: Path) -> Repeat:
     enhancer = Enhancer(KerasNetwork(models.build(models.spec("cr"))))
     noisy = contestants.random_audio(1)[0]
-    return contestants.per_second(lambda: enhancer.enhance(noisy))
+    return contestants.per_second(lambda: enhancer.enhance(noisy, 16000))
 
 
 def light_training(corpus: Path, scratch: Path, form: str, figure: str = "rate") -> Repeat:

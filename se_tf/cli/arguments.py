@@ -13,6 +13,7 @@ import absl.flags
 
 from se_tf import models
 from se_tf.cli import deepspeech, flags
+from se_tf.cli.aliases import ALIASES
 from se_tf.corpus import listing
 from se_tf.util import plugins, runtime
 from se_tf.util.errors import InputError, naming_flags
@@ -32,6 +33,7 @@ class Parsed:
     given: Given
     warnings: list[str]  # For the caller to log.
     words: list[str]  # What is no flag.
+    typed: list[str]  # The flags of the command line itself, and not of a flagfile.
 
 
 def read(
@@ -61,7 +63,13 @@ def read(
             "--audio_sample_rate is ignored: all audio is resampled to the model's rate. Set "
             f"that with --model_rate_hz, which is {rate}."
         )
-    return Parsed(given, warnings, words)
+    return Parsed(given, warnings, words, _typed(arguments, given))
+
+
+def _typed(arguments: Sequence[str], given: Given) -> list[str]:
+    spelled = [found[1] for word in arguments if (found := re.match(r"--?(\w+)(=|$)", word))]
+    names = (ALIASES.get(n, n) for word in spelled for n in (word, word.removeprefix("no")))
+    return [name for name in dict.fromkeys(names) if given.get(name, "") != ""]
 
 
 def _parse(arguments: list[str], values: absl.flags.FlagValues) -> list[str]:

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
-from se_tf.cli import arguments, flags
+from se_tf.cli import arguments, flags, process
 from se_tf.cli.usage import Usage
 from se_tf.util import progress
 from se_tf.util.errors import DISK_FULL, InputError, naming_flags
@@ -56,6 +56,11 @@ def without_repeats() -> Iterator[None]:
 
 def guarded(main: Callable[[], int | None]) -> NoReturn:
     """Runs `main` with a console log, and exits with its status or with one line that says why."""
+    with process.guarding():
+        _run_logged(main)
+
+
+def _run_logged(main: Callable[[], int | None]) -> NoReturn:
     log.handlers, log.propagate = [_Console()], False
     log.setLevel(logging.INFO)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
@@ -66,7 +71,7 @@ def guarded(main: Callable[[], int | None]) -> NoReturn:
         for line in str(error).splitlines():
             log.error("%s", line)
     except BrokenPipeError:
-        sys.stdout = None  # `| head` has seen enough.
+        process.to_nowhere(1)  # What reads the samples has ended.
     except OSError as error:
         remedy = (
             "Free some space and run it again" if error.errno in DISK_FULL else "Check the path"
@@ -75,17 +80,11 @@ def guarded(main: Callable[[], int | None]) -> NoReturn:
     except Interrupted as stop:
         log.warning("%s", stop)
         sys.exit(stop.exit_status)
-    except KeyboardInterrupt:
-        log.warning("Interrupted.")
-        sys.exit(130)
     sys.exit(1)
 
 
 def run(main: Callable[..., int | None], usage: Usage) -> NoReturn:
-    """Parses the command line and runs `main` with the flags that it gives.
-
-    Further arguments of `main` are the names of those that came as bare words.
-    """
+    """Parses the command line and runs `main` with the flags that it gives."""
 
     def parse_and_run() -> int | None:
         words = sys.argv[1:]
@@ -96,6 +95,7 @@ def run(main: Callable[..., int | None], usage: Usage) -> NoReturn:
             return 0
         parsed = arguments.read(words, len(usage.positional))
         given = parsed.given
+        usage.check(parsed.typed, given)
         log.setLevel(_LEVELS[given.get("log_level", 1)])
         progress.show_bars(given.get("show_progressbar", True))
         for warning in parsed.warnings:
@@ -103,6 +103,6 @@ def run(main: Callable[..., int | None], usage: Usage) -> NoReturn:
         bare = dict(zip(usage.positional, parsed.words, strict=False))
         for name in (name for name in bare if name in given):
             raise InputError(f"{bare[name]!r} is not a flag, and --{name} is given too. Keep one.")
-        return main(given | bare, *bare)
+        return main(given | bare)
 
     guarded(parse_and_run)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from se_tf import models
-from se_tf.cli import flags, folders
+from se_tf.cli import arguments, flags, folders
 from se_tf.cli.arguments import Given
 from se_tf.cli.flags import FIRST_GENERATION
 from se_tf.corpus import listing
@@ -43,6 +43,7 @@ Settings = TypeVar("Settings")
 TRAINING_GROUPS = ("Data", "Mixing", "Batches", "Model", "Sampler", "Optimiser", "Run", "Devices")
 PEAK_LIMITS = ("limit_audio_peak_dbfs", "limit_noise_peak_dbfs")
 _FIRST_GENERATION_DEFAULTS = ((-10.0, 0.0), (-50.0, -25.0))
+_REVERB = "audio_aug_reverb_probability"
 _FOLLOWING_FOLDERS = ("summary_dir", "report_dir")
 
 
@@ -67,7 +68,11 @@ class Config:
         for name in self.given:
             self.values[name] = _expanded(self._table[name], given[name])
         self._resolve_folders(folders.trained(given, prefers_shipped) if of_trained_model else None)
+        self._inherited = {} if of_trained_model else self._inherit()
+        for name, value in self._inherited.items():
+            self._default(name, value)
         self.mix = self._resolve_mix()
+        self.values[_REVERB] = self.mix.reverb_probability
         self.batches = self._resolve_batches()
         caches = self._given([NOISE + "cache", TALKER + "cache"])
         if caches and self["audio_decoder"] == "tfio":
@@ -107,6 +112,20 @@ class Config:
         self.values["checkpoint_dir"] = trained or own
         if self["load_checkpoint_dir"] == self["checkpoint_dir"]:  # DeepSpeech's way to resume.
             self.values["load_checkpoint_dir"] = None
+
+    def _inherit(self) -> dict[str, Any]:
+        """Defaults that depend on where a run starts from. One that has begun keeps its own."""
+        own = checkpoints.CheckpointFolder(self["checkpoint_dir"])
+        if begun := own.read_identity() if self["train_files"] else {}:
+            names = [_REVERB] + ["learning_rate"] * bool(begun.get("origin"))
+            names += (
+                _shipped_effects() if begun.get("origin") in checkpoints.SHIPPED_FOLDERS else ()
+            )
+            saved = begun["fixed"] | begun["adjustable"]
+            return {name: saved[f"--{name}"] for name in names if f"--{name}" in saved}
+        is_wanted = self["shipped_effects"] and self["load_train"] != "init"
+        is_wanted = is_wanted and not self["train_noisy_dir"]  # A pair's noise is not to be edited.
+        return _shipped_effects() if is_wanted and _is_shipped(self["load_checkpoint_dir"]) else {}
 
     def _range(self, pattern: str, default: tuple[float, float] | None = None) -> Any:
         low_name, high_name = names = flags.ends(pattern)
@@ -241,6 +260,11 @@ class Config:
             return source.stored_spec().rate_hz
         return asked or DEFAULT_RATE_HZ
 
+    @property
+    def enhancing(self) -> dict[str, Any]:
+        """The arguments of `Enhancer.enhance`."""
+        return {name: self[name] for name in flags.OF_ENHANCING}
+
     def metrics(self, has_reference: bool = True) -> list[Metric]:
         text = self["metrics"] or ""
         return metrics.named(text, f"--metrics={text}", has_reference)
@@ -299,16 +323,22 @@ class Config:
                     )
         else:
             spec = models.spec(self["model"], self["model_size"], self.rate_hz)
+            own = checkpoints.CheckpointFolder(self["checkpoint_dir"])
+            if own.states() and own.spec_path.exists():  # A size may have changed since it began.
+                begun = own.read_spec()
+                if dataclasses.replace(begun, settings=spec.settings) == spec:
+                    spec = begun.updated(models.recipe(spec.name).default_options)
         self.values |= {"model": spec.name, "model_size": spec.size, "model_rate_hz": spec.rate_hz}
         options = self.names("Model", "Sampler")[3:]  # After those three.
         spec, recipe = spec.updated(self._given(options)), models.recipe(spec.name)
         for name in options:
             self.values[name] = spec.settings[name] if name in recipe.default_options else None
         defaults = {**recipe.optimizer, **recipe.optimizer_by_size.get(spec.size, {})}
-        if source and _is_shipped(self["load_checkpoint_dir"]):
-            defaults["learning_rate"] = FINE_TUNING_RATE
-        for name, value in defaults.items():
-            self._default(name, value)
+        if source:  # The U-Nets' own rate is lower still.
+            usual = defaults.get("learning_rate", OptimizerSettings.learning_rate)
+            defaults["learning_rate"] = min(usual, FINE_TUNING_RATE)
+        for name in defaults.keys() - self._inherited.keys():
+            self._default(name, defaults[name])
         return spec
 
     def trained_model(self) -> tuple[checkpoints.CheckpointFolder, models.ModelSpec]:
@@ -343,6 +373,10 @@ class Config:
             lines = [_line(name, self[name]) for name in names if self[name] is not None]
             sections += ["\n".join([f"# {group}", *lines, ""])] if lines else []
         return "\n".join(sections)
+
+
+def _shipped_effects() -> Given:
+    return arguments.read([f"--flagfile={checkpoints.SHIPPED_EFFECTS}"]).given
 
 
 def _is_shipped(value: Any) -> bool:

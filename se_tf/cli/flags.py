@@ -1,4 +1,4 @@
-"""Every flag, defined once. One flagfile serves all the commands; each uses what it needs.
+"""Every flag, defined once. One flagfile serves all the commands; each takes what it needs.
 
 The flags of the mixer and of the models follow from their own declarations, so those of a plug-in
 are in `table` as soon as it is loaded.
@@ -38,6 +38,7 @@ RENAMED = {
     "noise_cache": NOISE + "cache",
     "speech_cache": TALKER + "cache",
 }
+OF_ENHANCING = ("attenuation_limit_db", "keep_high_band", "link_channels")
 # Generation 1 of the PR set plain gains. These are its flags for the speech and for the noise.
 FIRST_GENERATION = (NOISE + "{}_audio_db", NOISE + "{}_noise_db")
 
@@ -283,6 +284,9 @@ def _run() -> Iterator[Flag]:
         "load_checkpoint_dir",
         "Start a new run from this folder's weights, shipped or shipped-offline.",
     )
+    yield _switch(
+        "shipped_effects", True, "In fine-tuning a shipped model, use the effects of its training."
+    )
     yield _choice(
         "load_train",
         "auto",
@@ -393,7 +397,7 @@ def _evaluation() -> Iterator[Flag]:
     yield _path(
         "enhanced_dir", "Score this output of any system, in place of a checkpoint's.", several=True
     )
-    yield _switch("remove_lag", False, "Move ready-made files into line with the clean ones first.")
+    yield _switch("remove_lag", True, "Move ready-made files into line with the clean ones first.")
 
 
 def _enhancing() -> Iterator[Flag]:
@@ -401,12 +405,7 @@ def _enhancing() -> Iterator[Flag]:
     yield _path(
         "output", "The enhanced file, a folder for them, or - for raw samples on standard output."
     )
-    yield _switch(
-        "overwrite",
-        False,
-        "Replace output files that exist; one that --output names is replaced unless "
-        "you give --nooverwrite. An input is never replaced.",
-    )
+    yield _switch("overwrite", False, "Replace outputs that exist. An input is never replaced.")
     yield from _of_setting(
         "attenuation_limit_db",
         Cap(0, "Leave the noise in, this many dB down. Default: no limit.", 0),
@@ -415,7 +414,12 @@ def _enhancing() -> Iterator[Flag]:
     yield _switch(
         "keep_high_band", True, "Keep what lies above the model's band, or else remove it."
     )
-    yield _switch("link_channels", False, "Give all channels one gain, so a voice stays in place.")
+    yield _switch(
+        "link_channels",
+        None,
+        "Give all channels one gain, so a voice stays in place. Default: for stereo and "
+        "surround, but not for multitrack.",
+    )
     yield _switch("skip_existing", False, "Leave outputs that exist, to continue a folder.")
     yield _number("bit_rate_kbps", 0, "For lossy outputs. 0 keeps that of a lossy input.", 0, 2000)
     yield _choice(
@@ -423,8 +427,8 @@ def _enhancing() -> Iterator[Flag]:
     )
     yield _number(
         "pcm_rate_hz",
-        audio.DEFAULT_RATE_HZ,
-        "The sample rate of raw input.",
+        None,
+        "The sample rate of raw input, which does not state it.",
         audio.MIN_RATE_HZ,
         audio.MAX_RATE_HZ,
     )

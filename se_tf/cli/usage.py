@@ -1,6 +1,7 @@
 """Which flags a command uses, and the help that lists them."""
 
 import dataclasses
+import difflib
 import itertools
 import re
 import textwrap
@@ -8,9 +9,19 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from se_tf.cli import flags
 from se_tf.cli.flags import Flag
+from se_tf.util.errors import InputError
 
 _WIDTH = 100
 _HELP_COLUMN = 28
+_OF_EVERY_COMMAND = ("log_level", "show_progressbar", "plugins")
+# Flags that do alike in different commands. Of each kind, the first that a command uses is meant.
+_ALIKE = (
+    "checkpoint_dir model model_size load_checkpoint_dir study_dir",
+    "output report_dir output_dir enhanced_dir",
+    "input noisy_dir test_files",
+    "pcm_rate_hz model_rate_hz",
+    "study_seeds evaluation_seed random_seed",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +33,8 @@ class Usage:
     without: Callable[[Flag], bool] = lambda flag: False  # Those of the groups that it ignores.
     helps: Mapping[str, str] = dataclasses.field(default_factory=dict)  # With their defaults.
     positional: Sequence[str] = ()  # The flags that may be given as bare words, in their order.
+    # Flags that choose another way of working, each with those that it leaves without effect.
+    idle_with: Mapping[str, Callable[[Flag], bool]] = dataclasses.field(default_factory=dict)
 
     def used(self) -> list[Flag]:
         table = flags.table()
@@ -33,6 +46,19 @@ class Usage:
             and not self.without(flag)
         ]
         return [*(table[name] for name in self.first), *rest]
+
+    def check(self, typed: Iterable[str], given: Mapping[str, object]) -> None:
+        """Refuses a flag that would have no effect. A flagfile serves all commands, so its may."""
+        used = {flag.name: flag for flag in self.used()}
+        for name in (name for name in typed if name not in _OF_EVERY_COMMAND):
+            if name not in used:
+                alike = [n for kind in map(str.split, _ALIKE) if name in kind for n in kind]
+                likely = [n for n in alike if n in used] or difflib.get_close_matches(name, used)
+                remedy = f"Did you mean --{likely[0]}?" if likely else "Drop it, or see --help."
+                raise InputError(f"--{name} has no effect in this command. {remedy}")
+            for other, is_idle in self.idle_with.items():
+                if given.get(other) and is_idle(used[name]):
+                    raise InputError(f"--{name} has no effect with --{other}. Drop one of them.")
 
     def help(self, is_full: bool = False) -> str:
         used, lines = self.used(), [(self.text or "").strip(), ""]

@@ -20,6 +20,7 @@ _OTHER_MEDIA = frozenset(
     ".m4p .3ga .weba .avi .wmv .asf .mpg .mpeg .ts .mts .m2ts .vob .mxf .flv .f4v .3gp .3g2 .ogv "
     ".dv .qt .qta .rm .braw .r3d".split()
 )
+_LONGEST_NAME = 255
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -77,9 +78,14 @@ def split_paths(paths: Paths) -> list[Path]:
         return [absolute(p) for p in ([paths] if isinstance(paths, os.PathLike) else paths)]
     pieces, found = paths.split(","), []
     while pieces:
-        joined = [",".join(pieces[:count]).strip() for count in range(len(pieces), 0, -1)]
-        name = next((text for text in joined if os.path.lexists(absolute(text))), joined[-1])
-        pieces = pieces[name.count(",") + 1 :]
+        name, used = pieces[0].strip(), 1
+        for count in range(2, len(pieces) + 1):
+            path = absolute(text := ",".join(pieces[:count]).strip())
+            if os.path.lexists(path):
+                name, used = text, count
+            elif len(path.name) > _LONGEST_NAME or not os.path.isdir(path.parent):
+                break  # Nothing that begins like this exists.
+        pieces = pieces[used:]
         if name:
             found.append(absolute(name))
     return found

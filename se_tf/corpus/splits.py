@@ -12,6 +12,7 @@ from se_tf.corpus.listing import Entry
 from se_tf.corpus.settings import LoadSettings, Sources
 from se_tf.corpus.stores import disk_cache, measure, store
 from se_tf.corpus.stores.store import Recordings
+from se_tf.util import atomic
 from se_tf.util.errors import InputError, named
 
 log = logging.getLogger(__name__)
@@ -80,7 +81,7 @@ class Corpus:
             ]
             tables.write_table(path, ("filename", "listed_in", "cause"), rows)
         if self.skipped:
-            log.info("The skipped files are listed in %s.", path)
+            log.info("The skipped files are listed in %s.", atomic.final(path))
 
 
 Listed = dict[str, dict[str, list[Entry]]]  # By split, then by role.

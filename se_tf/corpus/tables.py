@@ -205,7 +205,7 @@ def write_manifest(path: Path, rows: Sequence[tuple[Path, Mapping[str, object]]]
 
 def _cell(value: object) -> object:
     if isinstance(value, float):
-        return round(value, 6)
+        return float(f"{value:.10g}")
     if isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")):
         return "'" + value
     return value

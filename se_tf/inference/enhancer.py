@@ -11,7 +11,7 @@ import numpy as np
 from se_tf.inference.network import Network
 from se_tf.inference.stream import Stream
 from se_tf.models import ModelSpec, checkpoints
-from se_tf.util.rates import DEFAULT_RATE_HZ, FULL_BAND_RATE_HZ
+from se_tf.util.rates import FULL_BAND_RATE_HZ
 
 
 class Enhancer:
@@ -34,19 +34,23 @@ class Enhancer:
             return on_keras(folder, folder.read_spec(), folder.read_weights()[0])
         from se_tf.inference.onnx_network import OnnxNetwork
 
-        full_band = functools.partial(OnnxNetwork, folder.path / checkpoints.FULL_BAND_ONNX_NAME)
-        return cls(OnnxNetwork(folder.onnx_path), full_band if folder.is_shipped else None)
+        wider = folder.path / checkpoints.FULL_BAND_ONNX_NAME
+        full_band = functools.partial(OnnxNetwork, wider) if wider.exists() else None
+        return cls(OnnxNetwork(folder.onnx_path), full_band)
 
     def enhance(
         self,
         samples: np.ndarray,
-        sample_rate_hz: int = DEFAULT_RATE_HZ,
+        sample_rate_hz: int,
         *,
         attenuation_limit_db: float | None = None,
         keep_high_band: bool = True,
-        link_channels: bool = False,
+        link_channels: bool | None = None,
     ) -> np.ndarray:
-        """Takes floats in -1..1 as [samples] or [samples, channels]; returns the same shape."""
+        """Takes floats in -1..1 as [samples] or [samples, channels]; returns the same shape.
+
+        Unless `link_channels` says otherwise, two channels are linked, and more are not.
+        """
         stream = self.stream(
             sample_rate_hz,
             attenuation_limit_db=attenuation_limit_db,
@@ -57,11 +61,11 @@ class Enhancer:
 
     def stream(
         self,
-        sample_rate_hz: int = DEFAULT_RATE_HZ,
+        sample_rate_hz: int,
         *,
         attenuation_limit_db: float | None = None,
         keep_high_band: bool = True,
-        link_channels: bool = False,
+        link_channels: bool | None = None,
     ) -> Stream:
         """For audio that arrives in chunks. Each stream has a state of its own."""
         network = self._network

@@ -3,22 +3,41 @@
 import dataclasses
 import logging
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from se_tf import audio
-from se_tf.audio import saving
 from se_tf.corpus import listing
-from se_tf.inference.stream import Stream
+from se_tf.inference.enhancer import Enhancer
+from se_tf.media import saving, tags
 from se_tf.util import atomic, progress
 from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 
-Streams = Callable[[int], Stream]  # Starts one for a sample rate.
+
+@dataclasses.dataclass(frozen=True)
+class Cleaner:
+    """A model, with the arguments of `Enhancer.stream`, for the tracks of files."""
+
+    enhancer: Enhancer
+    options: Mapping[str, Any]
+
+    def cleaned(self, sound: audio.Sound, path: Path | None, track: int = 0) -> audio.Sound:
+        options = dict(self.options)
+        if path and sound.format.channels > 1 and options.get("link_channels") is None:
+            options["link_channels"] = tags.is_one_scene(path, track, sound.format.channels)
+
+        def blocks() -> Iterator[np.ndarray]:
+            stream = self.enhancer.stream(sound.format.rate_hz, **options)
+            yield from map(stream.process, sound.blocks)
+            yield stream.flush()
+
+        return dataclasses.replace(sound, blocks=filter(len, blocks()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +50,7 @@ class Jobs:
 def pair_up(
     source: Path, target: Path, *, into_folder: bool, overwrite: bool, skip_existing: bool
 ) -> Jobs:
-    """A folder's tree is mirrored. Without `overwrite`, only `target` itself may be replaced."""
+    """A folder's tree is mirrored."""
     if source.is_dir():
         pairs, left_out = _mirrored(source, target)
     else:
@@ -44,7 +63,8 @@ def pair_up(
             saving.check_name(output)
     atomic.protect_inputs((output for _, output in pairs), (path for path, _ in pairs))
     waiting = [pair for pair in pairs if not (skip_existing and pair[1].is_file())]
-    if not overwrite and (taken := [o for _, o in waiting if o != target and o.exists()]):
+    if not overwrite and (taken := [output for _, output in waiting if output.exists()]):
+        atomic.refuse_existing([] if source.is_dir() else taken, "output")
         raise InputError(
             f"--output={target}: holds {len(taken)} of the files already, such as {taken[0].name}. "
             "Use a new folder, --skip_existing to continue, or --overwrite to replace them."
@@ -72,7 +92,7 @@ def check_output(path: Path) -> None:
         raise InputError(f"--output={path}: this is a pipe or a device. Use --output=- for that.")
 
 
-def enhance_files(streams: Streams, jobs: Jobs, bit_rate: int | None, at_once: int = 1) -> int:
+def enhance_files(cleaner: Cleaner, jobs: Jobs, bit_rate: int | None, at_once: int = 1) -> int:
     """Returns how many files were enhanced. One bad file does not stop the others."""
     for path in jobs.left_out:
         log.error(
@@ -94,7 +114,7 @@ def enhance_files(streams: Streams, jobs: Jobs, bit_rate: int | None, at_once: i
             bar.update(share * size)
 
         try:
-            _enhance_file(streams, *pair, bit_rate, advance)
+            _enhance_file(cleaner, *pair, bit_rate, advance)
             return True
         except audio.AudioError as error:
             log.error("%s", error)
@@ -115,7 +135,7 @@ def enhance_files(streams: Streams, jobs: Jobs, bit_rate: int | None, at_once: i
 
 
 def _enhance_file(
-    streams: Streams, source: Path, target: Path, bit_rate: int | None, advance: Callable[..., None]
+    cleaner: Cleaner, source: Path, target: Path, bit_rate: int | None, advance: Callable[..., None]
 ) -> None:
     with audio.opened_tracks(source) as sounds:
 
@@ -124,18 +144,12 @@ def _enhance_file(
                 yield block
                 advance(len(block) / sound.frames / len(sounds))
 
-        same_kind = source.suffix.lower() == target.suffix.lower()
-        enhanced = [
-            audio.Sound(
-                dataclasses.replace(sound.format, container=sound.format.container * same_kind),
-                sound.frames,
-                streamed(streams(sound.format.rate_hz), counted(sound)),
-            )
-            for sound in sounds
-        ]
+        suffixes = {source.suffix.lower(), target.suffix.lower()}
+        is_converted = len(suffixes) > 1 and suffixes != {".ogg", ".oga"}
+        enhanced = []
+        for track, sound in enumerate(sounds):
+            kind = dataclasses.replace(sound.format, container="") if is_converted else sound.format
+            enhanced += [
+                cleaner.cleaned(audio.Sound(kind, sound.frames, counted(sound)), source, track)
+            ]
         saving.save(target, enhanced, source, bit_rate, lambda: advance(0))
-
-
-def streamed(stream: Stream, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    yield from map(stream.process, blocks)
-    yield stream.flush()

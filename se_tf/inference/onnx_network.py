@@ -1,5 +1,6 @@
 """Runs an exported model on ONNX Runtime, which starts in a fraction of a second."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,21 @@ class OnnxNetwork:
     uses_one_core = True
 
     def __init__(self, path: Path) -> None:
+        if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":  # It may have been loaded before us.
+            onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # The operations are too small to share out.
         options.log_severity_level = 4
         content = path.read_bytes()
         try:
             self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        except Exception:  # ONNX Runtime's errors have no base class of their own.
-            raise InputError(f"{path}: damaged, or not from se-tf export. Export again.") from None
+        except Exception as error:  # ONNX Runtime's errors have no base class of their own.
+            reason = " ".join(str(error).split()).rpartition(" : ")[2].rstrip(".")
+            version, is_whole = onnxruntime.__version__, sealing.is_sealed(content)
+            remedy = "Upgrade onnxruntime" if is_whole else "If it is damaged, export again"
+            raise InputError(
+                f"{path}: ONNX Runtime {version} cannot load it ({reason}). {remedy}."
+            ) from None
         with versioned.reading(path, "Export again"):
             stored = self._session.get_modelmeta().custom_metadata_map
             about = versioned.checked(path, stored, checkpoints.FORMAT_VERSION)

@@ -68,7 +68,7 @@ class Stream:
         sample_rate_hz: int,
         attenuation_limit_db: float | None,
         keep_high_band: bool,
-        link_channels: bool = False,
+        link_channels: bool | None,
     ) -> None:
         SAMPLE_RATE.check("sample_rate_hz", sample_rate_hz)
         if attenuation_limit_db is not None:
@@ -103,7 +103,8 @@ class Stream:
     def _begin(self, count: int) -> None:
         kind = channels.CausalChannel if self._network.hop_samples else channels.PiecewiseChannel
         self._channels = [kind(self._network) for _ in range(count)]
-        self._linker = Linker(self._rate_hz, count) if self._links and count > 1 else None
+        links = count == 2 if self._links is None else self._links and count > 1
+        self._linker = Linker(self._rate_hz, count) if links and self._dry_share < 1 else None
         if self._rate_hz != (model_hz := self._network.rate_hz):
             self._down = resampling.start(self._rate_hz, model_hz, count)
             if self._keeps_high_band:

@@ -23,11 +23,12 @@ FORMAT_VERSION = 2  # Of model.json and of exports.
 _ARCHIVE_VERSION = 1
 FLAGS_NAME = "flags.txt"
 ONNX_NAME = "model.onnx"
-FULL_BAND_ONNX_NAME = "full_band.onnx"  # A shipped model at 48 kHz.
+FULL_BAND_ONNX_NAME = "full_band.onnx"  # The same model at 48 kHz, if it can run there.
 SHIPPED_NAME = "shipped"
 SHIPPED = Path(__file__).resolve().parent.with_name("shipped")
 # In place of a path, these words name the models in the package.
 SHIPPED_FOLDERS = {SHIPPED_NAME: SHIPPED, "shipped-offline": SHIPPED / "offline"}
+SHIPPED_EFFECTS = SHIPPED / "effects.flags"
 AVERAGE = "average/"  # Names the averaged weights in a training state.
 _HEADER = "header.json"  # Names the JSON inside an archive, as UTF-8 bytes.
 
@@ -127,6 +128,11 @@ class CheckpointFolder:
         _write_archive(self.path / f"state-{step:010d}.npz", arrays, header)
         for old in self.states()[:-keep] if keep else ():
             old.unlink()
+
+    def read_identity(self) -> dict[str, Any]:
+        """The settings and data of the run that has begun here, if one has."""
+        states = self.states()
+        return _read_archive(states[-1], _HEADER)[1]["identity"] if states else {}
 
     def read_state(self) -> tuple[Arrays, dict[str, Any]] | None:
         return _read_archive(states[-1]) if (states := self.states()) else None

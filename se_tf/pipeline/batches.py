@@ -100,7 +100,8 @@ class Batches:
     @classmethod
     def for_evaluation(cls, split: Split, mix: MixSettings, seed: int) -> "Batches":
         """Whole utterances, one at a time and in order, the same in every epoch."""
-        mix = dataclasses.replace(mix, **FOR_TRAINING)
+        fixed = FOR_TRAINING | {"reverb_probability": float(mix.reverb_probability > 0)}
+        mix = dataclasses.replace(mix, **fixed)
         return cls(split, mix, None, 1, 0, seed)
 
     def warn_of_cut_transcripts(self) -> None:
@@ -108,7 +109,7 @@ class Batches:
         has_text = np.array([bool(entry.columns.get("transcript")) for entry in speech.entries])
         if self.crop_samples and (count := (has_text & (speech.lengths > self.crop_samples)).sum()):
             log.warning(
-                "%d utterance(s) are cropped, but keep their whole transcript. For speech "
+                "%d utterance(s) are cropped, and so have no transcript. For speech "
                 "recognition, give %s.",
                 *(count, named("crop_seconds", 0)),
             )
@@ -268,6 +269,7 @@ class Batches:
         drawn = self._read_speech(*parts["speech"])
         sources = {kind: source for kind, source in parts.items() if kind != "speech"}
         labels = {name: tf.gather(table, drawn["row"]) for name, table in self._by_row.items()}
+        labels["transcript"] = tf.where(drawn["is_whole"], labels["transcript"], "")
         speech = self._as_heard(drawn, labels.pop("power"), labels.pop("peak_power"))
         batch = mixer.mix(speech, sources, self._mix, self.split.rate_hz, self.split.is_mixed)
         if any("mix" in effect.signals for effect in self._planner.effects):
@@ -295,7 +297,7 @@ class Batches:
         lengths = by_row(plan["length"])
         for effect in effects:
             drawn = tf.nest.map_structure(by_row, plan[key_of(effect)])
-            audio = applying.applied(effect, audio, lengths, drawn)
+            audio = applying.applied(effect.apply, audio, lengths, drawn)
         return tf.unstack(audio)
 
     def _as_heard(self, drawn: Batch, power: tf.Tensor, peak_power: tf.Tensor) -> mixer.Speech:
@@ -303,6 +305,9 @@ class Batches:
         target, lengths = self._with_effects("speech", drawn["audio"], drawn), drawn["length"]
         recorded = self._with_effects("speech", drawn["noisy"], drawn) if "noisy" in drawn else None
         heard = self._with_effects("noisy_speech", target, drawn)
+        for effect in (effect for effect in self._planner.effects if effect.target):
+            own = drawn[key_of(effect)]
+            target = tf.unstack(applying.applied(effect.target, tf.stack(target), lengths, own))
         if heard is not drawn["audio"]:
             # The whole utterance is taken to change in level as the window that is at hand did.
             before, after = (

@@ -13,7 +13,6 @@ from se_tf.scoring.metrics import high_band
 from se_tf.scoring.metrics.wer import DEFAULT_LANGUAGE, DEFAULT_RECOGNIZER, WER
 from se_tf.scoring.utterances import Signal
 from se_tf.util.errors import InputError
-from se_tf.util.rates import DEFAULT_RATE_HZ
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +30,10 @@ def _checked(name: str, samples: np.ndarray) -> np.ndarray:
 def score(
     clean: np.ndarray | None,
     estimate: np.ndarray,
-    sample_rate_hz: int = DEFAULT_RATE_HZ,
+    sample_rate_hz: int,
     *,
     metrics: str | Iterable[str] = (),
-    remove_lag: bool = False,
+    remove_lag: bool = True,
     transcript: str | None = None,
     recognizer: str = DEFAULT_RECOGNIZER,
     recognizer_language: str = DEFAULT_LANGUAGE,
@@ -66,8 +65,9 @@ def score(
 def _aligned(
     clean: np.ndarray, estimate: np.ndarray, rate_hz: int, remove_lag: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    if (samples := lag.in_samples(clean, estimate, rate_hz) or 0) and not remove_lag:
-        log.warning("The estimate is off by %d samples. Pass remove_lag=True.", samples)
+    if samples := lag.in_samples(clean, estimate, rate_hz) or 0:
+        fate = "was removed" if remove_lag else "ruins most scores"
+        log.warning("The estimate is off by %d samples, which %s.", samples, fate)
     if high_band.is_lost(*(high_band.top_share(x, rate_hz) for x in (clean, estimate))):
         log.warning("The estimate lacks the band above 8 kHz, which only high_band hears.")
     both: dict[str, Signal] = {"clean": clean, "estimate": estimate}

@@ -1,6 +1,7 @@
 """The utterances of a set that exists as files: clean, noisy and enhanced ones of equal names."""
 
 import dataclasses
+import functools
 import itertools
 import logging
 import math
@@ -23,7 +24,7 @@ from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 
-LAG_REMEDY = "Add --remove_lag"
+LAG_REMEDY = "Drop --noremove_lag"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,9 +59,9 @@ class ReadyMade:
         return [entry for entry in itertools.chain(*self.sides.values()) if entry]
 
     def utterances(
-        self, streams: files.Streams | None, rate_hz: int, remove_lag: bool = False
+        self, cleaner: files.Cleaner | None, rate_hz: int, remove_lag: bool
     ) -> Iterator[Utterance]:
-        """With `streams`, the enhanced side is made from the noisy one."""
+        """With `cleaner`, the enhanced side is what `se-tf enhance` makes of the noisy file."""
         lags_ms: dict[str, list[float]] = {side: [] for side in self.sides}
         narrow = 0
         for row in zip(*self.sides.values(), strict=True):
@@ -71,8 +72,8 @@ class ReadyMade:
             found = {side: _read(entry, side, rate_hz) for side, entry in entries.items()}
             fits = _lags(found, rate_hz)
             lags = {side: samples for side, samples in fits.items() if samples is not None}
-            if streams:
-                found["enhanced"] = _enhanced(found["noisy"], streams, rate_hz)
+            if cleaner:
+                found["enhanced"] = _read(entries["noisy"], "noisy", rate_hz, cleaner)
                 lags |= {"enhanced": lags["noisy"]} if "noisy" in lags else {}
             notes = []
             for side in (side for side in entries if lags.get(side)):
@@ -113,21 +114,16 @@ def _in_words(lag_ms: float) -> str:
     return f"{'lags' if lag_ms > 0 else 'leads'} by {abs(lag_ms):.4g} ms"
 
 
-def _read(entry: Entry | None, side: str, rate_hz: int) -> Signal:
+def _read(
+    entry: Entry | None, side: str, rate_hz: int, cleaner: files.Cleaner | None = None
+) -> Signal:
     if entry is None:
         return f"there is no {side} file of this name"
+    through = functools.partial(cleaner.cleaned, path=entry.path) if cleaner else lambda x: x
     try:
-        return signals.kept(audio.read_mono(entry.path, rate_hz))
+        return signals.kept(audio.read_mono(entry.path, rate_hz, through))
     except audio.AudioError as error:
         return str(error)
-
-
-def _enhanced(noisy: Signal, streams: files.Streams, rate_hz: int) -> Signal:
-    if isinstance(noisy, str):
-        return noisy
-    blocks = files.streamed(streams(rate_hz), signals.blocks(noisy))
-    is_long = isinstance(noisy, signals.OnDisk)
-    return signals.OnDisk(blocks) if is_long else np.concatenate(list(blocks))
 
 
 def _lags(found: Mapping[str, Signal], rate_hz: int) -> dict[str, int | None]:
@@ -154,7 +150,7 @@ def _lacks_high_band(entries: Mapping[str, Entry | None], found: Mapping[str, Si
 
 
 def match_lengths(
-    found: dict[str, Signal], rate_hz: int, lags: Mapping[str, int], remove_lag: bool = False
+    found: dict[str, Signal], rate_hz: int, lags: Mapping[str, int], remove_lag: bool
 ) -> str:
     """Cuts off small differences at the end, and says so. A large one leaves no score."""
     if isinstance(clean := found["clean"], str):

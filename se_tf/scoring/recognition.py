@@ -23,7 +23,9 @@ Transcribe = Callable[[np.ndarray, int], str]
 RATE_HZ = 16000
 RECOGNIZERS: Registry[Transcribe] = Registry("recogniser")
 _WINDOW_SECONDS = 30  # Whisper's.
-_TOKENS_A_SECOND, _MAX_TOKENS = 12, 440  # The first ends the loops that Whisper falls into.
+# Whisper writes at most 448 tokens for a window, and some scripts take several for each letter.
+_MAX_TOKENS, _NEARLY_FULL = 440, 380
+_LOOP_TOKENS_A_SECOND = 12  # What is kept of a transcript that has fallen into a loop.
 _WITHOUT_SPACES = ("zh", "ja", "th", "lo", "my", "km", "bo", "yue")
 
 
@@ -63,15 +65,35 @@ def _from_transformers(name: str, language: str) -> Transcribe:
     def transcribe(samples: np.ndarray, rate_hz: int) -> str:
         seconds, options = len(samples) / rate_hz, dict[str, Any]()
         if is_whisper:
-            tokens = min(round(_TOKENS_A_SECOND * (seconds + 1)), _MAX_TOKENS)
-            settings = {"max_new_tokens": tokens, "num_beams": 1}
+            settings = {"max_new_tokens": _MAX_TOKENS, "num_beams": 1}
             settings |= {"language": language, "task": "transcribe"} if languages else {}  # type: ignore
             options = {"generate_kwargs": settings, "return_timestamps": seconds > _WINDOW_SECONDS}
         elif seconds > _WINDOW_SECONDS:
             options = {"chunk_length_s": _WINDOW_SECONDS}
         return pipeline({"raw": samples, "sampling_rate": rate_hz}, **options)["text"]
 
-    return transcribe
+    return (
+        functools.partial(whole_transcript, transcribe, pipeline.tokenizer)
+        if is_whisper
+        else transcribe
+    )
+
+
+def whole_transcript(
+    transcribe: Transcribe, tokenizer: Any, samples: np.ndarray, rate_hz: int
+) -> str:
+    """A transcript that fills Whisper's window is a loop, and is cut, or is heard in two halves."""
+    text, seconds = transcribe(samples, rate_hz), len(samples) / rate_hz
+    tokens = tokenizer.encode(text, add_special_tokens=False)
+    if len(tokens) < _NEARLY_FULL:
+        return text
+    phrases = list(zip(*(tokens[-_NEARLY_FULL // 2 + n :] for n in range(8)), strict=False))
+    if seconds < 2 or (seconds <= _WINDOW_SECONDS and len(set(phrases)) < len(phrases) / 2):
+        return tokenizer.decode(tokens[: round(_LOOP_TOKENS_A_SECOND * (seconds + 1))])
+    third, step = len(samples) // 3, rate_hz // 10
+    pause = min(range(third, 2 * third, step), key=lambda n: np.abs(samples[n : n + step]).sum())
+    halves = np.split(samples, [pause + step // 2])
+    return " ".join(whole_transcript(transcribe, tokenizer, half, rate_hz) for half in halves)
 
 
 @functools.cache

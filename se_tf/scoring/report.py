@@ -15,7 +15,7 @@ from se_tf.scoring import metrics, utterances
 from se_tf.scoring.examples import Examples
 from se_tf.scoring.metrics.base import Metric
 from se_tf.scoring.utterances import Row
-from se_tf.util import versioned
+from se_tf.util import atomic, versioned
 from se_tf.util.rates import DEFAULT_RATE_HZ
 
 log = logging.getLogger(__name__)
@@ -99,13 +99,14 @@ def write(
     page.write(page_path, printed, examples or {}, chosen, facts, remarks)
     versioned.write_json(summary_path, FORMAT_VERSION, content)  # Last, as it marks the end.
     for note in notes:
-        log.warning("%s", note.replace(FILE_NAMES[0], str(scores_path)))
+        log.warning("%s", note.replace(FILE_NAMES[0], str(atomic.final(scores_path))))
     return "\n\n".join([*(table.text() for table in printed.values()), "\n".join(facts)])
 
 
 def _subject(about: Mapping[str, Any]) -> str:
     if model := about.get("checkpoint_dir"):
-        return f"The enhanced audio is from the model {model}."
+        options = "".join(f", {name}={x}" for name, x in about.get("enhancing", {}).items())
+        return f"The enhanced audio is from the model {model}{options}."
     return f"The enhanced audio is in {about.get('enhanced_dir')}."
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from se_tf.corpus import tables
 from se_tf.pages.tabular import Table, signed, span
-from se_tf.scoring import ready_made, report, stored
+from se_tf.scoring import report, stored
 from se_tf.scoring.metrics import METRICS
 from se_tf.scoring.metrics.base import Metric
 from se_tf.study import comparisons, means, paired
@@ -86,10 +86,10 @@ def compare(
     _check_settings(paths)
     reports = [stored.Scores(path) for path in paths]
     for own in reports:
-        if count := sum(ready_made.LAG_REMEDY in note for note in own.texts("note")):
+        if count := sum("ruins most scores" in note for note in own.texts("note")):
             log.warning(
-                "%s: %d file(s) lag, which ruins most scores. %s, and evaluate again.",
-                *(own.path, count, ready_made.LAG_REMEDY),
+                "%s: %d file(s) lag, which ruins most scores. Evaluate again, with --remove_lag.",
+                *(own.path, count),
             )
     chosen, (first, *keys) = _metrics(reports, wanted), stored.identities(reports)
     found: list[Difference] = []

@@ -9,7 +9,7 @@ from se_tf.models import ModelSpec
 from se_tf.pipeline.mixing.settings import MixSettings
 from se_tf.pipeline.sampling.settings import BatchSettings
 
-FINE_TUNING_RATE = 2e-4  # From the shipped model; its first rate would undo what it has learnt.
+FINE_TUNING_RATE = 2e-4  # The rate that a model starts at would undo what it has learnt.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -5,12 +5,13 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import filelock
 
+from se_tf.util import signals
 from se_tf.util.errors import InputError
 
 _PARTIAL, _LOCK = ".se_tf-partial", "lock"
@@ -39,16 +40,64 @@ def writing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 
 
 @contextlib.contextmanager
-def filling(path: Path) -> Iterator[Path]:
-    """Yields a folder whose content moves into `path` when the block ends without an error."""
-    partial = path / f".{uuid.uuid4().hex}{_PARTIAL}"
-    partial.mkdir(parents=True)
+def filling(
+    path: Path, replaced: Callable[[Path], Iterable[Path]] = lambda _: (), last: str = ""
+) -> Iterator[Path]:
+    """Yields a folder whose content moves into `path` when the block ends without an error.
+
+    One process at a time may fill a folder. Before the move, which no signal to stop interrupts,
+    the files that `replaced(path)` names are deleted. The file called `last` is moved last.
+    """
+    (partial := path / _PARTIAL).mkdir(parents=True, exist_ok=True)
     try:
-        yield partial
-        for item in partial.iterdir():
-            item.rename(path / item.name)
+        lock = filelock.FileLock(partial / _LOCK).acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(
+            f"{path}: another run is writing here. Wait for it, or name another folder."
+        ) from None
+    draft = partial / "new"
+    try:
+        shutil.rmtree(draft, ignore_errors=True)  # That of a run that was killed.
+        draft.mkdir()
+        yield draft
+        with signals.put_off():
+            for old in replaced(path):
+                old.unlink()
+            for item in sorted(draft.iterdir(), key=lambda item: item.name == last):
+                _move(item, path / item.name)
+    except OSError as error:
+        name = str(final(Path(error.filename or path)))
+        raise OSError(error.errno, error.strerror or str(error), name) from error
     finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        shutil.rmtree(draft, ignore_errors=True)
+        lock.lock.release()
+        with contextlib.suppress(OSError):
+            if not draft.exists():  # Or else the next run has begun.
+                (partial / _LOCK).unlink(missing_ok=True)
+                partial.rmdir()
+
+
+def final(path: Path) -> Path:
+    """Where a file that is written within `filling` will be."""
+    return Path(str(path).replace(os.path.join(os.sep + _PARTIAL, "new"), ""))
+
+
+def _move(source: Path, target: Path) -> None:
+    if source.is_dir() and target.is_dir():
+        for item in source.iterdir():
+            _move(item, target / item.name)
+    else:
+        os.replace(source, target)
+
+
+def is_empty(folder: Path) -> bool:
+    """What a writer has not finished does not count."""
+    return all(path.name.endswith(_PARTIAL) for path in folder.iterdir())
+
+
+def refuse_existing(paths: Iterable[Path], flag: str) -> None:
+    for path in filter(os.path.lexists, paths):
+        raise InputError(f"{path}: exists already. Name another {flag}, or add --overwrite.")
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Progress bars. Commands switch them on; a program that imports the library sees none."""
+"""Progress bars. Commands switch them on, for a terminal. A log file or a library gets none."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ def bar(description: str, total: int, unit: str = "file", initial: int = 0) -> A
         unit=unit,
         unit_scale=unit == "B",
         initial=initial,
-        disable=not (_shown and total),
+        disable=None if _shown and total else True,  # None asks whether it is a terminal.
         leave=False,
         dynamic_ncols=True,
         mininterval=0.5,

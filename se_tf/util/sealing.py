@@ -12,3 +12,8 @@ def sealed(content: bytes) -> bytes:
     """Fills in the seal. Content without one is returned as it is."""
     blank = _SEAL.sub(BLANK.encode(), content)
     return blank.replace(BLANK.encode(), _MARK + hashlib.sha256(blank).hexdigest().encode())
+
+
+def is_sealed(content: bytes) -> bool:
+    """Whether it has a seal, and that is right."""
+    return bool(_SEAL.search(content)) and sealed(content) == content

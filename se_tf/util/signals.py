@@ -5,7 +5,8 @@ import logging
 import os
 import signal
 import subprocess
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -15,6 +16,31 @@ log = logging.getLogger(__name__)
 # child that was started with these flags.
 STOP = getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM)
 CREATION_FLAGS = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+# Those by which a scheduler, or a terminal that closes, ends a process.
+ENDING = [getattr(signal, n) for n in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, n)]
+
+
+@contextlib.contextmanager
+def handling(numbers: Iterable[int], handler: Callable[..., None]) -> Iterator[None]:
+    """A signal that is ignored, as under nohup, stays so."""
+    is_main = threading.current_thread() is threading.main_thread()
+    heeded = [n for n in numbers if is_main and signal.getsignal(n) is not signal.SIG_IGN]
+    previous = {number: signal.signal(number, handler) for number in heeded}
+    try:
+        yield
+    finally:
+        for number, old in previous.items():
+            signal.signal(number, old or signal.SIG_DFL)
+
+
+@contextlib.contextmanager
+def put_off() -> Iterator[None]:
+    """A signal to stop takes effect after the block."""
+    received: list[int] = []
+    with handling([signal.SIGINT, *ENDING], lambda number, _: received.append(number)):
+        yield
+    for number in received:
+        signal.raise_signal(number)
 
 
 class Interrupted(Exception):

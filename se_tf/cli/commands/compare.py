@@ -21,6 +21,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("reports", nargs="+", type=Path, help="folders that se-tf evaluate wrote")
     parser.add_argument("--metrics", default="", help="default: all that the reports share")
     parser.add_argument("--output_dir", type=Path, help="also write the tables, as CSV and LaTeX")
+    parser.add_argument("--overwrite", action="store_true", help="replace tables that exist")
     parser.add_argument("--plugins", default="", help="Python files or modules that add metrics")
     return parser.parse_intermixed_args()
 
@@ -33,9 +34,12 @@ def main() -> None:
     paths, labels = list(map(systems.scores_path, given.reports)), list(map(str, given.reports))
     found = systems.compare(paths, labels, metrics.names_in(given.metrics))
     tables = [own for own in (systems.overall_table(found), systems.parts_table(found)) if own.rows]
+    if given.output_dir:
+        outputs = [path for table in tables for path in given.output_dir.glob(f"{table.name}.*")]
+        atomic.protect_inputs(outputs, paths)
+        atomic.refuse_existing([] if given.overwrite else outputs, "--output_dir")
     for table in tables:
         if given.output_dir:
-            atomic.protect_inputs(given.output_dir.glob(f"{table.name}.*"), paths)
             table.write(given.output_dir)
         print(f"{table.caption}\n{table.text()}\n")
     print("\n".join(systems.verdicts(found, labels[0])))

@@ -2,29 +2,27 @@
 
 se-tf enhance noisy.wav clean.wav
 se-tf enhance --input recordings --output cleaned --attenuation_limit_db 12
-se-tf enhance talk.mp4 clean.mp4 --link_channels
+se-tf enhance talk.mp4 clean.mp4
 se-tf enhance noisy.wav clean.wav --checkpoint_dir shipped-offline
 """
 
 import contextlib
-import functools
 import os
 import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from se_tf import audio
-from se_tf.audio import pcm, saving
-from se_tf.cli import command, loading
+from se_tf.audio import pcm
+from se_tf.cli import command, loading, process
 from se_tf.cli.arguments import Given
 from se_tf.cli.config import Config
 from se_tf.cli.usage import Usage
 from se_tf.inference import files, stream
+from se_tf.media import saving
 from se_tf.models import checkpoints
-from se_tf.util import atomic
+from se_tf.util import atomic, signals
 from se_tf.util.errors import InputError
 
 PIPE = "-"
@@ -34,28 +32,20 @@ USAGE = Usage(
     """input output attenuation_limit_db checkpoint_dir link_channels overwrite skip_existing
     bit_rate_kbps keep_high_band pcm_format pcm_rate_hz pcm_channels plugins
     load_evaluate""".split(),
-    ["Sampler", "Console"],
+    ["Sampler", "load_checkpoint_dir", "Console"],
     helps={"checkpoint_dir": "A run, an export, shipped-offline, or the default: shipped."},
     positional=("input", "output"),
 )
 
 
-def main(given: Given, *bare: str) -> int:
+def main(given: Given) -> int:
     config = Config(given, of_trained_model=True, prefers_shipped=True)
     config.require("input", "output")
     piped = {name for name in USAGE.positional if given[name] == PIPE}
     if config["skip_existing"] and (piped or config["overwrite"]):
         raise InputError("--skip_existing goes with neither a pipe nor --overwrite. Drop one.")
-    # `se-tf enhance *.wav` must not take the second recording for the output.
-    if (
-        ("output" in bare or "overwrite" in config.given)
-        and "output" not in piped
-        and config["output"].is_file()
-        and not (config["overwrite"] or config["skip_existing"])
-    ):
-        raise InputError(
-            f"{config['output']}: exists already. Name a new file, or add --overwrite."
-        )
+    if "input" in piped:
+        config.require("pcm_rate_hz")
     if "input" not in piped and (unused := config.given & {"pcm_rate_hz", "pcm_channels"}):
         raise InputError(
             f"--{min(unused)} describes --input=-, and a file states its own. Drop it."
@@ -74,7 +64,7 @@ def main(given: Given, *bare: str) -> int:
     # TensorFlow spreads one file over the cores by itself.
     is_onnx = checkpoints.CheckpointFolder(config["checkpoint_dir"]).runs_on_onnx()
     at_once = stream.thread_count() if is_onnx else 1
-    enhanced = files.enhance_files(_streams(config), jobs, _bit_rate(config), at_once)
+    enhanced = files.enhance_files(_cleaner(config), jobs, _bit_rate(config), at_once)
     total = len(jobs.pairs) + len(jobs.left_out)
     skipped = f"; skipped {jobs.done_before} that exist" if jobs.done_before else ""
     print(f"Enhanced {enhanced} of {total} file(s) into {config['output']}{skipped}")
@@ -85,15 +75,12 @@ def _bit_rate(config: Config) -> int | None:
     return 1000 * config["bit_rate_kbps"] or None
 
 
-def _streams(config: Config) -> files.Streams:
-    enhancer, _ = loading.load_enhancer(config)
-    names = "attenuation_limit_db", "keep_high_band", "link_channels"
-    options = {name: config[name] for name in names}
-    return functools.partial(enhancer.stream, **options)
+def _cleaner(config: Config) -> files.Cleaner:
+    return files.Cleaner(loading.load_enhancer(config)[0], config.enhancing)
 
 
 def _through_pipe(config: Config, piped: set[str]) -> int:
-    for name, pipe in ("input", sys.stdin), ("output", sys.stdout):
+    for name, pipe in ("input", sys.__stdin__), ("output", sys.__stdout__):
         if name in piped and (pipe is None or pipe.isatty()):
             raise InputError(
                 f"--{name}=- is a terminal, or closed. Connect a pipe, or name a file."
@@ -104,22 +91,22 @@ def _through_pipe(config: Config, piped: set[str]) -> int:
         files.check_output(config["output"])
         saving.check_name(config["output"])
         atomic.protect_inputs([config["output"]], [Path("/dev/stdin")])
+        atomic.refuse_existing([] if config["overwrite"] else [config["output"]], "output")
         atomic.remove_partial_files(config["output"].parent)
     elif "input" not in piped:
         atomic.protect_inputs([Path("/dev/stdout")], [config["input"]])
-    with _source(config, piped) as (blocks, pcm_format):
-        command.log.info("Raw %s at %d Hz, %d channel(s).", *vars(pcm_format).values())
-        enhanced = files.streamed(_streams(config)(pcm_format.rate_hz), blocks)
+    with _source(config, piped) as sound:
+        layout = config["pcm_format"], sound.format.rate_hz, sound.format.channels
+        command.log.info("Raw %s at %d Hz, %d channel(s).", *layout)
+        enhanced = _cleaner(config).cleaned(sound, None if "input" in piped else config["input"])
         if "output" in piped:
-            pcm.write(sys.stdout.buffer, enhanced, pcm_format.name)
+            pcm.write(sys.stdout.buffer, enhanced.blocks, config["pcm_format"])
         else:
-            file_format = audio.FileFormat(
-                pcm_format.rate_hz, pcm_format.channels, pcm.FORMATS[pcm_format.name][2]
-            )
-            signal.signal(signal.SIGINT, _finish_recording)
-            saving.save(
-                config["output"], [audio.Sound(file_format, 0, enhanced)], None, _bit_rate(config)
-            )
+            with (
+                signals.handling([signal.SIGINT], _finish_recording),
+                signals.handling(signals.ENDING, _end_recording),
+            ):
+                saving.save(config["output"], [enhanced], None, _bit_rate(config))
     return 0
 
 
@@ -129,17 +116,25 @@ def _finish_recording(*_: object) -> None:
     command.log.warning("Interrupted: keeping what arrives until the pipe closes.")
 
 
+def _end_recording(*_: object) -> None:
+    """The recorder may go on, so the pipe is read for only as long as it takes to empty it."""
+    command.log.warning("Asked to stop: keeping what was recorded.")
+    if hasattr(signal, "SIGALRM"):
+        signal.signal(signal.SIGALRM, lambda *_: process.to_nowhere(0))
+        signal.alarm(1)
+    else:
+        process.to_nowhere(0)
+
+
 @contextlib.contextmanager
-def _source(
-    config: Config, piped: set[str]
-) -> Iterator[tuple[Iterator[np.ndarray], pcm.PcmFormat]]:
-    name = config["pcm_format"]
+def _source(config: Config, piped: set[str]) -> Iterator[audio.Sound]:
     if "input" in piped:
-        pcm_format = pcm.PcmFormat(name, config["pcm_rate_hz"], config["pcm_channels"])
-        yield pcm.read(sys.stdin.buffer, pcm_format), pcm_format  # type: ignore[arg-type]
+        raw = pcm.PcmFormat(config["pcm_format"], config["pcm_rate_hz"], config["pcm_channels"])
+        file_format = audio.FileFormat(raw.rate_hz, raw.channels, pcm.FORMATS[raw.name][2])
+        yield audio.Sound(file_format, 0, pcm.read(sys.stdin.buffer, raw))  # type: ignore[arg-type]
     else:
         with audio.opened(config["input"]) as sound:
-            yield sound.blocks, pcm.PcmFormat(name, sound.format.rate_hz, sound.format.channels)
+            yield sound
 
 
 if __name__ == "__main__":

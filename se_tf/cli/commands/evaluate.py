@@ -15,10 +15,11 @@ On recordings with no clean reference, with DNSMOS:
 import dataclasses
 from typing import Any
 
-from se_tf.cli import command, loading, saved_flags, steps
+from se_tf.cli import command, flags, loading, saved_flags, steps
 from se_tf.cli.arguments import Given
 from se_tf.cli.config import Config
 from se_tf.cli.usage import Usage
+from se_tf.inference import files
 from se_tf.models import checkpoints
 from se_tf.pipeline.mixing.settings import NOISE
 from se_tf.scoring import ready_made, report
@@ -28,17 +29,41 @@ from se_tf.util.rates import FULL_BAND_RATE_HZ
 
 _SIDES = ("clean", "noisy", "enhanced")
 
+
+def _is_for_mixes(flag: flags.Flag) -> bool:
+    return flag.group in ("Data", "Mixing") and flag.name != "limit_test"
+
+
+def _is_for_a_model(flag: flags.Flag) -> bool:
+    names = "checkpoint_dir", "load_checkpoint_dir", "load_evaluate", *flags.OF_ENHANCING
+    return flag.name in names or flag.group == "Sampler"
+
+
 USAGE = Usage(
     __doc__,
     [
         *"checkpoint_dir report_dir metrics clean_dir noisy_dir enhanced_dir test_files".split(),
-        *(f"{NOISE}test_dirs_or_files", "plugins", "model_rate_hz"),
+        *(f"{NOISE}test_dirs_or_files", "plugins", "model_rate_hz", "overwrite"),
     ],
-    ["Data", "Mixing", "Sampler", "Evaluation", "Console"],
+    [
+        "Data",
+        "Mixing",
+        "Sampler",
+        "load_checkpoint_dir",
+        "Evaluation",
+        *flags.OF_ENHANCING,
+        "Console",
+    ],
     without=lambda flag: flag.is_for_training or flag.split == "train",
     helps={
         "checkpoint_dir": "The folder of a run or an export, or the word shipped.",
         "model_rate_hz": "The rate to mix and score at. Default: the model's, or else 16000.",
+        "overwrite": "Replace a report of another evaluation.",
+    },
+    idle_with={
+        "clean_dir": _is_for_mixes,
+        "noisy_dir": _is_for_mixes,
+        "enhanced_dir": _is_for_a_model,
     },
 )
 
@@ -48,7 +73,7 @@ def main(given: Given) -> None:
         return _score_ready_made(Config(given, of_trained_model=True))
     config = saved_flags.config_with_run(given)
     config.metrics()
-    if config["remove_lag"]:
+    if given.get("remove_lag"):
         raise InputError("--remove_lag is for a ready-made set. Give --clean_dir, or drop it.")
     folder = checkpoints.CheckpointFolder(config["checkpoint_dir"])
     if not folder.runs_on_onnx():
@@ -60,9 +85,9 @@ def main(given: Given) -> None:
         )
     corpus = steps.load_corpus(config, "dev", "test")
     entries = [entry for split in corpus.splits.values() for entry in split.speech.entries]
-    steps.prepare_report(config, corpus.input_paths(), entries)
-    corpus.write_skipped(config["report_dir"])
-    steps.score_splits(config, corpus.splits.values())
+    evaluated = steps.evaluation_of_mixes(config, corpus.splits.values(), config.enhancing)
+    steps.prepare_report(config, evaluated, corpus.input_paths(), entries)
+    steps.score_splits(config, corpus, corpus.splits, evaluated, config.enhancing)
 
 
 def _score_ready_made(config: Config) -> None:
@@ -77,18 +102,21 @@ def _score_ready_made(config: Config) -> None:
     chosen = config.metrics(has_reference=clean)
     rate_hz = config["model_rate_hz"] if "enhanced" in sources else config.rate_hz
     found = ready_made.ReadyMade.find(sources, config["limit_test"])
-    streams = None
+    name, cleaner = "ready_made" if clean else "no_reference", None
+    options = {} if "enhanced" in sources else config.enhancing
+    facts = [*map(sources.get, _SIDES[:2]), rate_hz, config["limit_test"], config["remove_lag"]]
+    evaluated = steps.evaluation(config, {name: facts}, chosen, options)
+    steps.prepare_report(config, evaluated, [e.path for e in found.entries()], found.entries())
     about: dict[str, Any] = {"enhanced_dir": config["enhanced_dir"]}
-    steps.prepare_report(config, [entry.path for entry in found.entries()], found.entries())
     if "enhanced" not in sources:
         enhancer, about = loading.load_enhancer(config)
-        streams = enhancer.stream
+        cleaner = files.Cleaner(enhancer, options)
+    about |= steps.described(evaluated, options)
     read_hz = rate_hz
     if HIGH_BAND in chosen:  # It needs more of the files than the others get.
         read_hz = FULL_BAND_RATE_HZ
         chosen = [m if m.rate_hz else dataclasses.replace(m, rate_hz=rate_hz) for m in chosen]
-    name = "ready_made" if clean else "no_reference"
-    named = {name: (found.utterances(streams, read_hz, config["remove_lag"]), len(found))}
+    named = {name: (found.utterances(cleaner, read_hz, config["remove_lag"]), len(found))}
     rows = steps.score_and_report(config, named, about, chosen, rate_hz)[name]
     if all(row[f"enhanced_{metric.name}"] is None for row in rows for metric in chosen):
         raise InputError(

@@ -15,6 +15,7 @@ from se_tf.cli.usage import Usage
 from se_tf.models import checkpoints
 from se_tf.util import atomic, runtime
 from se_tf.util.errors import InputError
+from se_tf.util.rates import FULL_BAND_RATE_HZ
 
 log = logging.getLogger("se_tf.export")
 
@@ -29,11 +30,11 @@ _OTHER_NAMES = {"savedmodel": "saved_model", "tflite": "litert"}
 USAGE = Usage(
     __doc__,
     "output_dir checkpoint_dir export_formats model_rate_hz plugins load_evaluate".split(),
-    ["Sampler", "log_level"],
+    ["Sampler", "load_checkpoint_dir", "log_level"],
     helps={
         "output_dir": "A new or empty folder for the exported model.",
         "checkpoint_dir": "The folder of a run. Default: the shipped model.",
-        "model_rate_hz": "48000 exports a shipped model, or one tuned from it, with its full band.",
+        "model_rate_hz": "48000 exports a shipped model, or one tuned from it, at that rate alone.",
     },
 )
 
@@ -48,17 +49,27 @@ def main(given: Given) -> None:
             f"--model_rate_hz={config['model_rate_hz']}: this model works at {spec.rate_hz} Hz, "
             "and so does its export. Drop the flag."
         )
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+    if target.is_file():
         raise InputError(f"--output_dir={target}: exists already. Name a new or empty folder.")
-    model, _ = loading.load_model(config, config.rate_hz)
-    from se_tf.inference.exporting import signatures
+    with atomic.filling(target, last="export.json") as folder:
+        if not atomic.is_empty(target):
+            raise InputError(f"--output_dir={target}: exists already. Name a new or empty folder.")
+        model, _ = loading.load_model(config, config.rate_hz)
+        from se_tf.inference.exporting import signatures
 
-    with atomic.filling(target) as folder:
-        for name in formats:
-            log.info("Writing %s.", target / FORMATS[name][1])
+        files = [(model, *FORMATS[name]) for name in formats]
+        if (
+            "onnx" in formats
+            and model.rate_hz < FULL_BAND_RATE_HZ
+            and spec.runs_at(FULL_BAND_RATE_HZ)
+        ):
+            wider, _ = loading.load_model(config, FULL_BAND_RATE_HZ)
+            files.append((wider, FORMATS["onnx"][0], checkpoints.FULL_BAND_ONNX_NAME))
+        for network, module, name in files:
+            log.info("Writing %s.", target / name)
             with runtime.quiet(config["log_level"] > 0):
-                writer = importlib.import_module(f"se_tf.inference.exporting.{FORMATS[name][0]}")
-                writer.write(model, folder / FORMATS[name][1])
+                writer = importlib.import_module(f"se_tf.inference.exporting.{module}")
+                writer.write(network, folder / name)
         atomic.write_json(folder / "export.json", signatures.description(model))
     print(f"Exported {', '.join(formats)} into {target}")
 

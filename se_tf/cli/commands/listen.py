@@ -18,6 +18,7 @@ USAGE = Usage(
     __doc__,
     "study_dir ratings listening_trials log_level".split(),
     helps={"study_dir": "The folder that se-tf study wrote."},
+    idle_with={"ratings": lambda flag: flag.name == "listening_trials"},
 )
 
 

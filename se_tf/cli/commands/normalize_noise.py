@@ -28,11 +28,7 @@ def parse() -> argparse.Namespace:
     add("--to_dir", type=listing.absolute, required=True, help="gets the same tree")
     add("--min_sec", type=float, default=defaults.min_sec, help="drop shorter parts (%(default)s)")
     add("--max_sec", type=float, default=defaults.max_sec, help="split longer files (%(default)s)")
-    add(
-        "--raw_sample_rate",
-        type=int,
-        help=f"of 16-bit mono .raw files ({defaults.raw_sample_rate})",
-    )
+    add("--raw_sample_rate", type=int, help="of 16-bit mono .raw files, which do not state it")
     add(
         "--model_rate_hz",
         type=int,
@@ -83,11 +79,10 @@ def main() -> int:
     )
     if given.raw_sample_rate:
         settings = dataclasses.replace(settings, raw_sample_rate=given.raw_sample_rate)
-    elif any(source.suffix.lower() == ".raw" for source, _ in found):
-        command.log.warning(
-            "A .raw file does not state its rate; taking %d Hz. Give --raw_sample_rate if that is "
-            "wrong (RNNoise's donated noise is said to be 48000).",
-            settings.raw_sample_rate,
+    elif raw := [source for source, _ in found if source.suffix.lower() == ".raw"]:
+        raise InputError(
+            f"{raw[0]}: a .raw file does not state its rate. Give --raw_sample_rate (RNNoise's "
+            "donated noise is said to be 48000)."
         )
     jobs, outcomes = ((*job, given.to_dir, settings) for job in found), []
     with progress.bar("Normalising", len(found)) as bar:

@@ -28,13 +28,15 @@ _MIN_EXAMPLES = 40
 
 USAGE = Usage(
     __doc__,
-    "checkpoint_dir split report_dir metrics rank_examples plugins".split(),
+    "checkpoint_dir split report_dir metrics rank_examples plugins overwrite".split(),
     [
         "Data",
         "Mixing",
         "Sampler",
         "model_rate_hz",
         "load_evaluate",
+        "load_checkpoint_dir",
+        "random_seed",
         "Console",
         *saved_flags.OF_BATCHES,
     ],
@@ -70,9 +72,9 @@ def main(given: Given) -> None:
             f"The {name} set needs noise and {ranking.MIN_UTTERANCES} utterances or more. Give "
             f"--{name}_files and --{NOISE}{name}_dirs_or_files, or another --split."
         )
-    atomic.protect_inputs(
-        [*folder.glob("feature_*"), *folder.glob("gradient_*")], corpus.input_paths()
-    )
+    outputs = [*folder.glob("feature_*"), *folder.glob("gradient_*")]
+    atomic.protect_inputs(outputs, corpus.input_paths())
+    atomic.refuse_existing([] if config["overwrite"] else outputs, "--report_dir")
     folder.mkdir(parents=True, exist_ok=True)
     corpus.write_skipped(folder)
     values = ranking.candidates(split.speech)

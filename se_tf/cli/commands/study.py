@@ -24,7 +24,7 @@ from se_tf.util.errors import InputError
 log = logging.getLogger("se_tf.study")
 
 _OF_ONE_RUN = """checkpoint_dir summary_dir report_dir random_seed spread_examples recognizer
-    recognizer_language""".split()
+    recognizer_language overwrite""".split()
 USAGE = Usage(
     __doc__,
     """study_dir study_samplers study_seeds study_models study_datasets study_batch_sizes

@@ -23,6 +23,7 @@ from se_tf.models import checkpoints
 from se_tf.pipeline.mixing.plan import check_strata
 from se_tf.pipeline.mixing.settings import NOISE, degrades
 from se_tf.pipeline.sampling import strata
+from se_tf.scoring import replacing
 from se_tf.training import cluster, job
 from se_tf.training.settings import TrainingSettings
 from se_tf.util import atomic, progress
@@ -37,8 +38,9 @@ USAGE = Usage(
         *"checkpoint_dir model model_size model_rate_hz load_checkpoint_dir epochs".split(),
         *"stratify_by n_quantiles train_batch_size plugins".split(),
     ],
-    [*TRAINING_GROUPS, "Evaluation", "Console"],
+    [*TRAINING_GROUPS, "Evaluation", "overwrite", "Console"],
     without=lambda flag: flag.name in ("clean_dir", "noisy_dir", "enhanced_dir", "remove_lag"),
+    helps={"overwrite": "Replace a report of another evaluation."},
 )
 
 
@@ -50,9 +52,7 @@ def main(given: Given) -> None:
         log.info("No --train_files, so this only scores the test set.")
         config.trained_model()
         corpus = steps.load_corpus(config, "test")
-        steps.prepare_report(config, corpus.input_paths(), corpus.splits["test"].speech.entries)
-        corpus.write_skipped(config["report_dir"])
-        return steps.score_splits(config, corpus.splits.values())
+        return steps.score_splits(config, corpus, ["test"], _prepared_report(config, corpus), {})
     config.require("train_files")
     settings = config.training()
     if not worker.is_chief:
@@ -63,8 +63,16 @@ def main(given: Given) -> None:
         corpus = _train(config, settings, worker)
         if worker.is_chief:
             if "test" in corpus.splits:
-                steps.score_splits(config, [corpus.splits["test"]])
+                steps.score_splits(config, corpus, ["test"], _prepared_report(config, corpus), {})
             print(f"Model: {folder.path}\nTensorBoard: {_tensorboard_command(config)}")
+
+
+def _prepared_report(config: Config, corpus: splits.Corpus) -> replacing.Evaluation:
+    test, folder = corpus.splits["test"], config["report_dir"]
+    evaluated = steps.evaluation_of_mixes(config, [test], {})
+    is_own = bool(folder and folder.is_relative_to(config["checkpoint_dir"]))
+    steps.prepare_report(config, evaluated, corpus.input_paths(), test.speech.entries, is_own)
+    return evaluated
 
 
 def _train(config: Config, settings: TrainingSettings, worker: cluster.Worker) -> splits.Corpus:
@@ -92,7 +100,7 @@ def _train(config: Config, settings: TrainingSettings, worker: cluster.Worker) -
     start.check(training)
     if worker.is_chief:
         if "test" in corpus.splits:
-            steps.prepare_report(config, corpus.input_paths(), corpus.splits["test"].speech.entries)
+            _prepared_report(config, corpus)
         run.summary_dir.mkdir(parents=True, exist_ok=True)
         corpus.write_skipped(run.checkpoint_dir)
         _save_flags(config, run.checkpoint_dir / checkpoints.FLAGS_NAME)

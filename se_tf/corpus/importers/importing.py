@@ -258,4 +258,5 @@ def write(folder: Path, sets: Mapping[str, Files], tree: Tree) -> None:
         tables.write_table(folder / "skipped.csv", ("filename", "cause"), skipped)
     for path in earlier:
         if path.stem not in (*sets, "skipped"):
-            log.warning("%s is from an earlier import and may overlap this one. Remove it.", path)
+            path.replace(aside := path.with_suffix(".csv.old"))  # It may overlap the new sets.
+            log.warning("%s is from an earlier import, and is now %s.", path, aside.name)

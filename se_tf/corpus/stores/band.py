@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from se_tf.util.rates import DEFAULT_RATE_HZ
+
 _STEP_HZ = 125
 _FRAME_SECONDS, _MAX_FRAMES, _KAISER_BETA = 0.032, 512, 12
 _EMPTY_DB = -80  # Under the spectrum's peak.
@@ -26,5 +28,7 @@ def upper_edge_hz(samples: np.ndarray, rate_hz: int) -> float:
     rest = np.maximum.accumulate(level_db[::-1])[::-1][places + _ABOVE_STEPS]
     falls = np.where(rest < _MAX_REST_DB, below - rest, 0)
     best = falls.argmax()
+    if falls[best] < _MIN_FALL_DB and rate_hz == DEFAULT_RATE_HZ:
+        return rate_hz / 2  # A dull voice is no telephone.
     floor_db = below[best] - falls[best] / 2 if falls[best] >= _MIN_FALL_DB else _EMPTY_DB + 1
     return float(max(_STEP_HZ * (np.flatnonzero(level_db > floor_db)[-1] + 1), _MIN_BAND_HZ))

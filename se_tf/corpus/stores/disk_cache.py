@@ -18,7 +18,7 @@ from pathlib import Path
 import filelock
 import numpy as np
 
-from se_tf.corpus.stores import cache_check, measure
+from se_tf.corpus.stores import band, cache_check, measure
 from se_tf.corpus.stores.store import Store
 from se_tf.util import versioned
 from se_tf.util.errors import InputError
@@ -31,6 +31,11 @@ _RECORDINGS = """recordings (
     start INTEGER PRIMARY KEY, path BLOB, stamp TEXT, length INTEGER, checksum INTEGER,
     power REAL, onset INTEGER, block_power BLOB)"""
 _BANDS = "bands (start INTEGER PRIMARY KEY, band_hz REAL)"
+# se_tf 0.2 could misread these, so what it cached of them lacks this mark and is decoded anew.
+_DECODER, _REDONE = (
+    " ffmpeg",
+    ".mp3 .mp2 .opus .m4a .m4b .aac .mp4 .m4v .mov .mkv .mka .webm".split(),
+)
 
 
 def load(
@@ -42,7 +47,7 @@ def load(
     if rate_hz != DEFAULT_RATE_HZ:
         folder /= f"{rate_hz}hz"
     folder.mkdir(parents=True, exist_ok=True)
-    stamps = {path: _stamp(path) for path in paths}
+    stamps = {path: _stamp(path) + _DECODER * (path.suffix.lower() in _REDONE) for path in paths}
     samples_path, store = folder / "audio.f32", Store(rate_hz, None)
     lock = filelock.FileLock(folder / "lock")
     try:
@@ -96,17 +101,22 @@ def _read_index(
     outdated = 0
     for start, name, stamp, length, checksum, power, onset, blocks, band_hz in index.execute(
         "SELECT * FROM recordings LEFT JOIN bands USING (start)"
-    ):
+    ).fetchall():
         if (path := wanted.get(name)) is None:
             continue
         if stamp == stamps[path]:
             block_power = np.frombuffer(blocks, "<f4")
+            if band_hz is None:  # se_tf 0.2 measured none at 16 kHz.
+                samples = np.fromfile(samples_path, "<f4", length, offset=4 * start)
+                band_hz = band.upper_edge_hz(samples, store.rate_hz)
+                index.execute("REPLACE INTO bands VALUES (?, ?)", (start, band_hz))
             store.starts[path] = start
             store.measurements[path] = measure.Measurements(
                 length, checksum, power, onset, block_power, band_hz
             )
         else:
             outdated += length
+    index.commit()
     if 2 * outdated > end:
         log.warning(
             "%s: %.1f GB of this cache is audio that has since changed. Delete the folder, when "

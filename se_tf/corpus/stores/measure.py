@@ -12,7 +12,7 @@ import numpy as np
 
 from se_tf import audio
 from se_tf.corpus.stores import band
-from se_tf.util import progress, rates, workers
+from se_tf.util import progress, workers
 
 Result = TypeVar("Result")
 
@@ -33,7 +33,7 @@ class Measurements:
     power: float  # Mean square of all samples.
     onset: int  # The first strong peak: never silent, and an impulse response's direct sound.
     block_power: np.ndarray  # float32 mean square of each 100 ms block, a last partial one too.
-    band_hz: float | None = None  # Where its band ends. At 16 kHz this is not measured.
+    band_hz: float  # Where its band ends.
 
 
 def block_powers(samples: np.ndarray, rate_hz: int) -> tuple[np.ndarray, float]:
@@ -61,7 +61,7 @@ def measure(path: Path, rate_hz: int) -> tuple[np.ndarray, Measurements]:
         power=float(energy / len(samples)),
         onset=first + int(np.abs(samples[first : first + rate_hz // 1000]).argmax()),
         block_power=powers.astype(np.float32),
-        band_hz=None if rate_hz == rates.DEFAULT_RATE_HZ else band.upper_edge_hz(samples, rate_hz),
+        band_hz=band.upper_edge_hz(samples, rate_hz),
     )
 
 

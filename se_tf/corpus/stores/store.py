@@ -120,5 +120,4 @@ class Recordings:
 
     @functools.cached_property
     def bands_hz(self) -> np.ndarray:
-        """NaN where it was not measured."""
         return np.array([found.band_hz for found in self.measurements], np.float32)

@@ -1,11 +1,15 @@
 """Applies one effect to the rows of a batch that were chosen for it."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
-from se_tf.pipeline.mixing.effects.base import Drawn, Effect
+from se_tf.pipeline.mixing.effects.base import Drawn
 
 
-def applied(effect: Effect, audio: tf.Tensor, lengths: tf.Tensor, drawn: Drawn) -> tf.Tensor:
+def applied(
+    change: Callable[..., tf.Tensor], audio: tf.Tensor, lengths: tf.Tensor, drawn: Drawn
+) -> tf.Tensor:
     """Each chosen row is changed alone, in a core's cache. Padding stays zero."""
     width = tf.shape(audio, tf.int64)[1]
 
@@ -13,7 +17,7 @@ def applied(effect: Effect, audio: tf.Tensor, lengths: tf.Tensor, drawn: Drawn) 
         given, length, own = tf.nest.map_structure(
             lambda x: tf.gather(x, row), (audio, lengths, drawn)
         )
-        result = tf.reshape(tf.ensure_shape(effect.apply(given, length, own), given.shape), [-1])
+        result = tf.reshape(tf.ensure_shape(change(given, length, own), given.shape), [-1])
         padded = tf.pad(tf.slice(result, 0 * length, length), (width - length[:, None]) * [0, 1])
         return tf.ensure_shape(padded, audio.shape[1:])
 

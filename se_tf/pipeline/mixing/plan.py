@@ -61,9 +61,12 @@ class MixPlanner:
         speech, sources = self._draw_effects(draws, rows, degraded)
         whole = self._utterance_lengths[rows]
         lengths = np.maximum(whole / self._speeds("speech", speech), 1).astype(np.int64)
+        is_cropped = lengths > (self._crop_samples or np.inf)
         lengths = np.minimum(lengths, self._crop_samples) if self._crop_samples else lengths
         spans = np.minimum(self._spans("speech", speech, lengths), whole)
+        edits = [speech[key_of(e)]["chosen"] for e in self.effects if e.changes_words]
         speech |= {
+            "is_whole": ~np.any([is_cropped, *edits], axis=0),
             "offset": draws.below("crop", whole - spans + 1, count),
             "length": lengths,
             "level_db": draws.uniform("level", mix.audio_gain_db or mix.audio_dbfs, count),

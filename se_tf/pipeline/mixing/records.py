@@ -55,7 +55,7 @@ def describe(
         "gain_db": float(example["gain_db"]),
         "snr_db": snr_db if math.isfinite(snr_db) else None,
         "filtered": int(bool(record.get("speech_filter"))),
-        "transcript": entry.columns.get("transcript", ""),
+        "transcript": example["transcript"].decode(),
     }
     for kind, windows in plan["sources"].items():
         used = windows["length"] > 0

@@ -9,7 +9,7 @@ from se_tf.corpus.settings import Sources
 from se_tf.corpus.splits import Split
 from se_tf.pipeline.mixing import effects
 from se_tf.pipeline.mixing.effects.base import EFFECTS, Effect
-from se_tf.util.errors import InputError
+from se_tf.util.errors import InputError, named
 from se_tf.util.registry import plugin_remedy
 from se_tf.util.setting import Cap, Range, Setting
 
@@ -53,13 +53,17 @@ def _of_effects(names: Iterable[str]) -> dict[str, Declared]:
     for effect in names:
         for attribute, setting in EFFECTS[effect].declared_settings().items():
             name = f"{effect}_{attribute}"
-            found[name] = Declared(setting, f"audio_aug_{'{}_' * setting.is_range}{name}", effect)
+            flag = f"audio_aug_{'{}_' * setting.is_range}{name}"
+            found[name] = Declared(setting, flag, effect, is_optional=name == "reverb_probability")
     return found
 
 
 _EffectFields: Any = dataclasses.make_dataclass(
     "_EffectFields",
-    [(name, Any, about.setting.default) for name, about in _of_effects(effects.BUILT_IN).items()],
+    [
+        (name, Any, None if about.is_optional else about.setting.default)
+        for name, about in _of_effects(effects.BUILT_IN).items()
+    ],
     frozen=True,
     kw_only=True,
 )
@@ -107,6 +111,10 @@ class MixSettings(_EffectFields):
         if not isinstance(self.plugin_settings, Mapping):
             raise InputError("plugin_settings: must be a dict of values by their names.")
         known = declared()
+        if self.reverb_probability is None:  # Rooms that are to be kept are not also removed.
+            keeps_rooms = self.room_probability or self.noise_room_probability
+            usual = 0.0 if keeps_rooms else known["reverb_probability"].setting.default
+            object.__setattr__(self, "reverb_probability", usual)
         for name in self.plugin_settings:
             if name not in known or hasattr(self, name):
                 raise InputError(
@@ -138,7 +146,13 @@ def effects_for(
     for name in effects.names():
         effect, settings = EFFECTS[name], EFFECTS[name].declared_settings()
         values = {key: mix._value(f"{name}_{key}", setting) for key, setting in settings.items()}
-        if split in effect.splits and effect.is_on(values, files):
+        splits = effect.splits_at(files.rate_hz) if isinstance(files, Split) else effect.splits
+        if split in splits and effect.is_on(values, files):
+            if effect.needs_clean_speech and files.noisy:
+                raise InputError(
+                    f"{named(f'audio_aug_{name}_probability')}: this effect cannot be applied to "
+                    "ready-made pairs. Mix the noise with se_tf, or drop it."
+                )
             found.append((name, effect, values))
     return found
 

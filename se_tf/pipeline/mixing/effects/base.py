@@ -27,7 +27,7 @@ class EffectDraws:
 
     draws: Draws
     rows: np.ndarray  # The utterance that each draw is for.
-    band_hz: np.ndarray  # Where its band ends after the effects so far; NaN if that is not known.
+    band_hz: np.ndarray  # Where its band ends after the effects so far.
 
     @property
     def count(self) -> int:
@@ -70,6 +70,11 @@ class Effect:
     # Whether it edits the speech before its level is taken. The speech that is left then keeps the
     # level of the whole utterance, as a crop does.
     edits_speech: ClassVar[bool] = False
+    # Whether what it does depends on what it hears, so that a pair's two sides would part.
+    needs_clean_speech: ClassVar[bool] = False
+    changes_words: ClassVar[bool] = False  # Then the utterance's transcript no longer holds.
+    # Like `apply`, for an effect on `noisy_speech` that leaves a part of itself in the target.
+    target: Any = None
 
     def __init__(self, name: str, values: Mapping[str, Any], split: Split) -> None:
         self.name, self.split, self.rate_hz = name, split, split.rate_hz
@@ -115,6 +120,10 @@ class Effect:
             with tf.init_scope():
                 self._windows[role] = Windows(getattr(self.split, role), looped)
         return self._windows[role]
+
+    @classmethod
+    def splits_at(cls, rate_hz: int) -> tuple[str, ...]:
+        return cls.splits
 
     @classmethod
     def is_on(cls, values: Mapping[str, Any], files: Sources | Split) -> bool:

@@ -22,6 +22,7 @@ _SILENCE = 1e-10  # Likewise. Padding and digital silence say nothing of the flo
 
 class Gate(Effect):
     columns = ("gate_db",)
+    needs_clean_speech = True
     probability = probability_of("training examples whose speech has its own hiss turned down")
     db = Setting((-30.0, -10.0), "gain of the speech's hiss while the gate is shut.", -100, 0)
     order = 1

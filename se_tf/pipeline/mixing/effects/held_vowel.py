@@ -23,9 +23,11 @@ _FADE_SECONDS = 0.05
 
 class HeldVowel(Effect):
     columns = ("held_vowel_seconds", "held_vowel_lead_seconds")
+    needs_clean_speech = True
     probability = probability_of("training examples in which a vowel is held")
     seconds = Setting((0.5, 6.0), "time for which a vowel is held.", 0.1, 600)
     order, edits_speech = 2, True
+    changes_words = True
 
     def draw(self, draws: EffectDraws) -> Drawn:
         return pitch.unsteadiness(draws, _INTONATION_SEMITONES) | {

@@ -21,6 +21,7 @@ class Mute(Effect):
     probability = probability_of("training examples that are muted for a while")
     seconds = Setting((0.05, 0.8), "length of a mute.", 0, 600)
     order, edits_speech = 300, True
+    changes_words = True
 
     def draw(self, draws: EffectDraws) -> Drawn:
         return {

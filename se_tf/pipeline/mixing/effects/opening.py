@@ -17,9 +17,11 @@ _ATTACK_SECONDS, _JOIN_SECONDS = (0.005, 0.06), 0.005
 
 class Opening(Effect):
     columns = ("opening_seconds",)
+    needs_clean_speech = True
     probability = probability_of("training examples whose speech opens with a consonant")
     seconds = Setting((0.02, 1.0), "time before the opening consonant.", 0.001, 600)
     order, edits_speech = 2, True
+    changes_words = True
 
     def draw(self, draws: EffectDraws) -> Drawn:
         return {

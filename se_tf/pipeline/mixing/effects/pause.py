@@ -21,6 +21,7 @@ class Pause(Effect):
     probability = probability_of("training examples whose speech gets a pause")
     seconds = Setting((0.2, 1.5), "length of a pause.", 0, 600)
     order, edits_speech = 5, True
+    changes_words = True
 
     def draw(self, draws: EffectDraws) -> Drawn:
         return {

@@ -31,6 +31,7 @@ def unsteadiness(draws: EffectDraws, most_intonation: float) -> Drawn:
 
 class Pitch(Effect):
     columns = ("pitch_hz",)
+    needs_clean_speech = True
     probability = probability_of("training examples whose speech is spoken anew at another pitch")
     hz = Setting((250.0, 750.0), "new pitch, around which the voice moves.", 50, 1200)
     breath_db = Setting((-40.0, -20.0), "level of the breath in the new voice.", -100, 20)

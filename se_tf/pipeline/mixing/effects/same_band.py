@@ -1,7 +1,7 @@
 """Gives an example's noises and talkers no more band than its speech has.
 
 Otherwise speech that was recorded at a lower rate would teach the model that all of the top band
-is noise. At 16 kHz no band is measured, and so nothing is changed.
+is noise. At 16 kHz, dev and test mixes are left as they are, so that all reports compare.
 """
 
 from collections.abc import Mapping
@@ -21,6 +21,7 @@ from se_tf.pipeline.mixing.effects.base import (
 from se_tf.util.rates import DEFAULT_RATE_HZ
 
 _WHOLE_BAND = 0.47  # Of the sample rate. Resampling alone takes off what is above this.
+_WIDE_BAND_HZ = 6800  # At 16 kHz, codecs end much ordinary speech a little above this.
 
 
 class SameBand(Effect):
@@ -31,10 +32,18 @@ class SameBand(Effect):
     order = 1000
 
     @classmethod
+    def splits_at(cls, rate_hz: int) -> tuple[str, ...]:
+        return ("train",) if rate_hz == DEFAULT_RATE_HZ else cls.splits
+
+    @classmethod
     def is_on(cls, values: Mapping[str, Any], files: Sources | Split) -> bool:
-        return isinstance(files, Split) and files.rate_hz != DEFAULT_RATE_HZ
+        if not isinstance(files, Split):
+            return False
+        return files.rate_hz != DEFAULT_RATE_HZ or min(files.speech.bands_hz) < _WIDE_BAND_HZ
 
     def choose(self, draws: EffectDraws) -> np.ndarray:
+        if self.rate_hz == DEFAULT_RATE_HZ:
+            return draws.band_hz < _WIDE_BAND_HZ
         return draws.band_hz < _WHOLE_BAND * self.rate_hz
 
     def draw(self, draws: EffectDraws) -> Drawn:

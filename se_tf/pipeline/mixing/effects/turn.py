@@ -1,12 +1,9 @@
 """Another talker takes over within an example, at a level of their own. Both are the target."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from se_tf.corpus.settings import Sources
-from se_tf.corpus.splits import Split
 from se_tf.pipeline.mixing.effects.base import (
     Drawn,
     Effect,
@@ -15,7 +12,6 @@ from se_tf.pipeline.mixing.effects.base import (
     probability_of,
     register_effect,
 )
-from se_tf.util.errors import InputError, named
 from se_tf.util.setting import Setting
 
 _PLACE = (0.1, 0.9)
@@ -24,18 +20,11 @@ _FADE_SECONDS = 0.02  # One fades out before the other fades in.
 
 class Turn(Effect):
     columns = ("turn_filename", "turn_offset_samples", "turn_place", "turn_db")
+    needs_clean_speech = True
     probability = probability_of("training examples in which another utterance takes over")
     db = Setting((-30.0, 10.0), "level of the second utterance, against the first.", -100, 100)
     order, edits_speech = 3, True
-
-    @classmethod
-    def is_on(cls, values: Mapping[str, Any], files: Sources | Split) -> bool:
-        if values["probability"] and files.noisy:
-            raise InputError(
-                f"{named('audio_aug_turn_probability')}: ready-made pairs cannot take turns. Mix "
-                "the noise with se_tf, or drop this."
-            )
-        return bool(values["probability"])
+    changes_words = True
 
     def draw(self, draws: EffectDraws) -> Drawn:
         speech = self.split.speech

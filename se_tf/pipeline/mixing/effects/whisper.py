@@ -15,6 +15,7 @@ _VOWEL_GAIN = 0.3
 
 class Whisper(Effect):
     columns = ("whispered",)
+    needs_clean_speech = True
     probability = probability_of("training examples whose speech is whispered")
     order = 8
 
