@@ -30,7 +30,7 @@ for system in windows linux; do
   $system "Tälk 中" $system --link_channels
   $system "Tälk 中" $system --skip_existing
   $system "Tälk 中/deeper/中.wav" $system/offline.wav --checkpoint_dir shipped-offline
-  ffmpeg -v error -i "$root/data/pair.wav" -f s16le -ac 1 - | $system - - |
+  ffmpeg -v error -i "$root/data/pair.wav" -f s16le -ac 1 - | $system - - --pcm_rate_hz 16000 |
     ffmpeg -v error -f s16le -ar 16000 -i - $system/piped.wav
 done
 cp "$root/data/pair.wav" Talk.WAV
@@ -41,7 +41,7 @@ said=$(windows --input Talk.WAV --output talk.wav 2>&1) && fail "An input was re
 from pathlib import Path
 
 from se_tf import audio
-from se_tf.audio import tags
+from se_tf.media import tags
 
 paths = sorted(Path("linux").rglob("*.*"))
 assert len(paths) == 10, paths

@@ -75,10 +75,11 @@ def test_exports_equal_keras_in_their_own_runtimes(exported, tmp_path):
 
 @pytest.mark.parametrize("name", checkpoints.SHIPPED_FOLDERS)
 def test_a_shipped_model_is_exported_with_its_full_band(name, tmp_path, capsys):
-    flags = [f"--checkpoint_dir={name}", "--model_rate_hz=48000", "--export_formats=onnx"]
+    rate_hz = 48000 if name == "shipped" else 16000
+    flags = [f"--checkpoint_dir={name}", f"--model_rate_hz={rate_hz}", "--export_formats=onnx"]
     run_here(capsys, "export", *flags, f"--output_dir={tmp_path}").check()
     exported, shipped = (se_tf.Enhancer.load(path) for path in (tmp_path, name))
-    assert (exported.model_rate_hz, shipped.model_rate_hz) == (48000, 16000)
+    assert (exported.model_rate_hz, shipped.model_rate_hz) == (rate_hz, 16000)
     np.testing.assert_allclose(
         *(own.enhance(NOISY, 48000) for own in (exported, shipped)), atol=1e-5
     )
@@ -148,7 +149,7 @@ def test_dnsmos_scores_recordings_without_a_reference(tmp_path, capsys):
     expected = dnsmos.run(noisy, 16000)["ovrl_mos"]
     assert float(row["noisy_dnsmos_ovrl"]) == pytest.approx(expected, abs=1e-4)
     assert float(row["delta_dnsmos_bak"]) > 1 and "silent" in silent["missing_reason"]
-    run_here(capsys, "evaluate", *flags, f"--enhanced_dir={tmp_path}/in").check()
+    run_here(capsys, "evaluate", *flags, f"--enhanced_dir={tmp_path}/in", "--overwrite").check()
     summary = json.loads((tmp_path / "report/summary.json").read_text())
     assert summary["sets"]["no_reference"]["overall"]["dnsmos_sig"]["delta"] == 0
     assert (tmp_path / "report/examples/no_reference_0_noisy.wav").exists()
@@ -167,6 +168,6 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
     def peak_bytes(minutes):
         source = write(tmp_path / "a.wav", helpers.hiss(0, minutes * 60 * 48000), 48000, "PCM_16")
         flags = "--input", source, "--output", tmp_path / "b.wav"
-        return helpers.peak_bytes("se_tf.enhance", *flags)
+        return helpers.peak_bytes("se_tf.enhance", *flags, "--overwrite")
 
     assert peak_bytes(14) < peak_bytes(2) + 40e6  # Twelve more minutes are 138 MB of floats.

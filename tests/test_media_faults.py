@@ -68,6 +68,17 @@ def test_joined_files_are_read_whole(enhance, suffix, first, second):
         assert np.corrcoef(np.roll(half, -lag(half))[: len(SOUND)], SOUND)[0, 1] > 0.9
 
 
+@pytest.mark.parametrize("suffix", ["flac", "ogg", "opus"])
+def test_unlike_files_that_were_joined_are_named(enhance, suffix):
+    shell(f"ffmpeg -i s.wav -ar 24000 1.{suffix} && ffmpeg -i s.wav -ac 2 2.{suffix}")
+    shell(f"cat 1.{suffix} 2.{suffix} > a.{suffix}")
+    result = enhance(f"a.{suffix}", "b.wav")
+    if result.status:
+        assert "unlike files were joined" in result.refusal()
+    else:
+        assert len(read("b.wav")) == pytest.approx(2 * len(SOUND), abs=1000)
+
+
 def test_a_variable_rate_mp3_without_a_stated_length_is_whole(enhance):
     for name, order in ("a", slice(None)), ("b", slice(None, None, -1)):
         write(Path("x.wav"), np.append(np.zeros(RATE * 3), SOUND)[order], RATE)
@@ -239,3 +250,42 @@ def test_bw64_keeps_its_chunks(enhance, tmp_path):
     assert "could not keep" not in enhance("a.wav", "b.wav").check().err
     assert extras in (tmp_path / "b.wav").read_bytes()
     np.testing.assert_array_equal(read("b.wav"), read("s.wav"))
+
+
+@pytest.mark.parametrize("rate", [8000, 11025, 12000, 16000])
+def test_an_mp3_of_a_low_rate_is_whole(enhance, rate):
+    for count in range(140001, 132000, -1777):
+        write(Path("x.wav"), SOUND[:count], RATE)
+        shell(f"ffmpeg -i x.wav -ar {rate} a.mp3")
+        enhance("a.mp3", "b.mp3", "--overwrite").check()
+        old, new = (len(audio.read_mono(Path(name), rate)) for name in ("a.mp3", "b.mp3"))
+        assert old == len(soundfile.read("a.mp3")[0]) and 0 <= new - old < 576
+
+
+def test_vorbis_that_does_not_start_at_zero(enhance):
+    write(Path("x.wav"), NOISE[: 12 * RATE], RATE)
+    shell("ffmpeg -i x.wav x.ogg; ffmpeg -i x.ogg -c copy -f segment -segment_time 4 part%d.ogg")
+    shell("ffmpeg -ss 2.5 -i x.ogg -c copy cut.ogg")
+    for name, start_s, seconds in ("part2.ogg", 8, 4), ("cut.ogg", 2.5, 9.5):
+        assert len(read(name)) / RATE == pytest.approx(seconds, abs=0.06)
+        assert abs(error_ms(read(name), start_s + 1, 1)) < 60
+
+
+@pytest.mark.parametrize("suffix", ["flac", "opus", "mp3", "aac"])
+def test_a_damaged_stretch_is_named_and_what_follows_is_in_time(enhance, suffix):
+    write(Path("x.wav"), NOISE[: 20 * RATE], RATE)
+    shell(f"ffmpeg -i x.wav a.{suffix}")
+    path = Path(f"a.{suffix}")
+    content, before_ms = path.read_bytes(), error_ms(read(path), 18, 18)
+    middle = len(content) // 3
+    path.write_bytes(content[:middle] + bytes(900) + content[middle + 900 :])
+    assert "missing or damaged at " in enhance(path, "b.wav").check().err
+    if suffix != "aac":  # Nothing in it tells how many frames were lost.
+        assert error_ms(read("b.wav"), 18, 18) == pytest.approx(before_ms, abs=1)
+
+
+@pytest.mark.parametrize("suffix", ["flac", "ogg"])
+def test_a_latin_1_comment_is_kept(enhance, suffix):
+    shell(f"ffmpeg -i s.wav -metadata \"title=$(printf 'Caf\\351')\" a.{suffix}")
+    assert "could not keep" not in enhance(f"a.{suffix}", f"b.{suffix}").check().err
+    assert tags_of(f"b.{suffix}")["title"] == "Café"

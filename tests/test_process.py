@@ -73,6 +73,8 @@ def test_the_runtimes_own_reason_is_passed_on(monkeypatch):
         ("enhance a b --model offline", "--model has no effect in this command. Did you mean --ch"),
         ("enhance a b --output_dir=c", "Did you mean --output?"),
         ("enhance a b --noearly_stop", "--early_stop has no effect"),
+        ("enhance a b --sb_steps=5", "--sb_steps has no effect with the model shipped"),
+        ("train --model=light --sb_steps=5", "as it is for sb"),
         ("export --report_dir=r", "Did you mean --output_dir?"),
         ("mix --attenuation_limit_db=3", "--attenuation_limit_db has no effect"),
         ("listen --audio_aug_min_snr_db=3", "--audio_aug_mix_noise_min_snr_db has no effect"),

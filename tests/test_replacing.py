@@ -40,6 +40,8 @@ def test_another_evaluation_needs_overwrite(evaluate, tmp_path):
     for flag in "--attenuation_limit_db=0", "--checkpoint_dir=shipped-offline", "--limit_test=1":
         assert "add --overwrite" in evaluate(flag).refusal()
     assert "other metrics" in evaluate("--metrics=fwssnr").refusal()
+    write(tmp_path / "noisy/b.wav", CLEAN + 3 * CROWD * CLEAN.std() / CROWD.std())
+    assert "other audio" in evaluate().refusal()
     assert contents(folder) == before
     evaluate("--attenuation_limit_db=0", "--report_examples=1", "--overwrite").check()
     assert gain_db(folder, "ready_made") == pytest.approx(0, abs=1e-4)

@@ -45,7 +45,7 @@ def write_model(path: Path, name: str) -> None:
 def peaks_gb(name: str, minutes: float, folder: Path) -> tuple[float, float]:
     """All resident memory, and the part that is not libraries' code, which Linux can take back."""
     write_recording(folder / "noisy.wav", minutes)
-    flags = [f"--input={folder}/noisy.wav", f"--output={folder}/clean.wav", "--noshow_progressbar"]
+    flags = [f"--input={folder}/noisy.wav", f"--output={folder}/clean.wav", "--overwrite"]
     if name in checkpoints.SHIPPED_FOLDERS:
         flags.append(f"--checkpoint_dir={name}")
     else:

@@ -41,6 +41,7 @@ def main() -> None:
             "se_tf.enhance",
             f"--input={source}",
             f"--output={folder}/clean.wav",
+            "--overwrite",
         ]
         job = functools.partial
         jobs: dict[str, Callable[[], object]] = {

@@ -5,13 +5,14 @@ import logging
 import math
 from collections.abc import Generator, Iterator
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
 from av.container import InputContainer
 
 from se_tf.audio import resampling, survey, timeline
-from se_tf.audio.sound import AudioError, Sound
+from se_tf.audio.sound import CUT_OFF, AudioError, Sound
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,6 @@ log = logging.getLogger(__name__)
 _FORMATS = "mov,matroska,aac,flac,ogg,mp3,wav,w64,aiff,caf,au,avi,asf,amr,ac3,eac3,mpegts,flv,wv"
 # Later releases always keep a tag's bytes that are not UTF-8, and take no such argument.
 _ANY_TAGS = {"metadata_errors": "surrogateescape"} if int(av.__version__.split(".")[0]) < 19 else {}
-_TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS", b"\0")  # Between joined files, and at the end.
 _BLOCK_SAMPLES, _PIECE_SAMPLES = 1 << 18, 1 << 14
 _PADDING_SAMPLES = 8192  # The most with which a codec fills its last packet.
 
@@ -41,6 +41,8 @@ def _decoding(path: Path, options: dict[str, str]) -> Iterator[InputContainer]:
     try:
         with open_container(path, **options) as container:
             yield container
+    except av.error.PatchWelcomeError:
+        raise AudioError(path, survey.UNLIKE) from None
     except av.FFmpegError as error:
         raise AudioError(
             path, f"not audio, or damaged ({error.strerror}). Copy or export it again."
@@ -74,8 +76,9 @@ def _blocks(
         if len(plan.moments_s):
             pieces = timeline.stretched(pieces, plan, rate_hz, channels)
         held: list[np.ndarray] = []
-        count = done = 0
+        count, done, hidden = 0, 0, round(track.hidden_s * rate_hz)
         for piece in pieces:
+            piece, hidden = piece[hidden:], max(hidden - len(piece), 0)
             if count >= _BLOCK_SAMPLES // channels + _PADDING_SAMPLES:
                 *ready, rest = np.split(np.concatenate(held), [-_PADDING_SAMPLES])
                 yield from ready
@@ -85,8 +88,8 @@ def _blocks(
             if done > most:
                 raise AudioError(path, "its timestamps are damaged. Export it again.")
     excess = done - round(track.stated_s * rate_hz)
-    if not done or excess < -0.1 * rate_hz:
-        raise AudioError(path, "it is cut off, or damaged. Copy or export it again.")
+    if not done:
+        raise AudioError(path, CUT_OFF)
     is_padded = track.stated_s and 0 < excess < min(_PADDING_SAMPLES, count)
     yield np.concatenate(held)[: -excess if is_padded else None]
     if options:
@@ -99,30 +102,32 @@ def _pieces(
     path: Path, container: InputContainer, track: survey.Track, plan: timeline.Timeline
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Yields samples after their rate, cut or followed by silence as the timestamps ask."""
-    stream, waiting = container.streams[track.index], _Waiting(track)
+    stream: Any = container.streams[track.index]
+    waiting = _Waiting(track)
     steps_s = dict(zip(track.lengths_s, plan.steps_s.tolist(), strict=True))
     is_ogg_vorbis = (track.format.container, track.format.subtype) == ("OGG", "VORBIS")
-    if is_ogg_vorbis:  # FFmpeg would trim it by timestamps that it reckons wrongly.
-        stream.codec_context.options = {"flags2": "+skip_manual"}
-    lost_s, first_lost_s, is_in_tag = 0.0, None, False
-    for number, packet in enumerate(container.demux(stream)):
+    lost_s, first_lost_s = 0.0, None
+    for number, packet in enumerate(
+        container.demux(survey.untrimmed(stream) if is_ogg_vorbis else stream)
+    ):
         frames, step_s = survey.frames_of(packet), steps_s.get(number, 0.0)
-        is_in_tag = frames is None and (is_in_tag or bytes(packet).startswith(_TAGS))
-        if frames is None and not (is_in_tag and track.format.container == "MP3"):
+        length_s = track.lengths_s.get(number, 0.0)
+        step_s += length_s * (frames is None)
+        if step_s > 0 and (frames is None or not track.is_clocked):
             if first_lost_s is None:
                 first_lost_s = sum(s for n, s in track.lengths_s.items() if n < number)
-            length_s = track.lengths_s.get(number, 0.0)
-            lost_s, step_s = lost_s + length_s, step_s + length_s
+                first_lost_s += length_s * (frames is not None)
+            lost_s += step_s
         for frame in frames if frames and (number or not is_ogg_vorbis) else ():
             yield from waiting.add(frame)
         if step_s:
             yield from waiting.release(step_s)
     yield from waiting.release()
-    if lost_s > plan.seconds / 2:
+    if lost_s > plan.seconds / 2 and track.format.container != "OGG":  # A call's pauses are gaps.
         raise AudioError(path, "most of it is damaged, or encrypted. Copy or export it again.")
     if first_lost_s is not None:
         log.warning(
-            "%s: damaged at %.2f s. Silence stands in for %.2f s in all.",
+            "%s: sound is missing or damaged at %.2f s. Silence stands in for %.2f s in all.",
             path,
             first_lost_s,
             lost_s,
@@ -141,8 +146,8 @@ class _Waiting:
         if kind != self._kind or self._frames.samples > _PIECE_SAMPLES:
             yield from self.release()
         if kind != self._kind:
-            is_fewer = 1 < frame.layout.nb_channels < self._track.format.channels
-            self._to_floats = av.AudioResampler("flt", self._track.layout if is_fewer else None)
+            is_other = frame.layout.nb_channels not in (1, self._track.format.channels)
+            self._to_floats = av.AudioResampler("flt", self._track.layout if is_other else None)
             self._kind, self._rate_hz, self._frames = kind, frame.sample_rate, av.AudioFifo()
         frame.pts = None
         self._frames.write(frame)

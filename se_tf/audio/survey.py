@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import itertools
+from collections.abc import Iterable
 from pathlib import Path
 
 import av
@@ -18,6 +20,12 @@ _CONTAINERS = {"mp3": "MP3", "flac": "FLAC", "ogg": "OGG"}
 # These have a clock of their own, so only decoding tells how much sound a packet holds.
 _CLOCKED = ("mov", "matroska", "mpegts", "flv", "asf")
 _PROBE_PACKETS = 40  # Of a bare stream, one in this many is decoded, to see if its rate changes.
+_TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS")  # Between joined files, and at the end.
+_DAMAGED, _LONGEST_PAGE = (
+    "it is cut off, or a part of it is damaged. Copy or export it again.",
+    65307,
+)
+UNLIKE = "FFmpeg cannot decode it, as when unlike files were joined. Convert each by itself."
 _MOST_PACKET_S = 3600  # In a very short Ogg file, the last one's length wraps around.
 _LEAST_STEP_S, _LEAST_XIPH_STEP_S = 0.002, 0.06  # Vorbis and Ogg keep time only to a block.
 
@@ -39,11 +47,14 @@ class Track:
     def __init__(self, stream: av.AudioStream, kind: str) -> None:
         self.index, self.layout = stream.index, stream.codec_context.layout
         self.format = _format_of(stream, kind)  # The widest that it has anywhere.
+        self.is_clocked = kind in _CLOCKED
+        self.joins: list[int] = []  # The packets of FLAC in which another file begins.
+        self.hidden_s = 0.0  # At its start, where it was cut from a longer file.
         self.stated_s = 0.0  # Its length without the codec's padding, where the file has that.
         self.lengths_s: dict[int, float] = {}  # Of each packet that holds sound, by its number.
         self._starts_s: list[float] = []
         self._kind, self._tick = kind, float(stream.time_base or 0)
-        self._count, self._length_s = 0, 0.0
+        self._count, self._length_s, self._bytes, self._is_in_tag = 0, 0.0, 0, False
         self._is_timed = kind in (*_CLOCKED, "flac") or (kind, self.format.subtype) == (
             "ogg",
             "OPUS",
@@ -54,20 +65,33 @@ class Track:
             packet.pts and packet.pts * self._tick,
             (packet.duration or 0) * self._tick,
         )
-        if self._kind in _CLOCKED or (packet.size and not length_s and self._kind != "ogg"):
+        if self._kind == "flac" and b"fLaC" in bytes(packet):
+            self._is_timed = False  # Another file begins here, with its own rate and clock.
+            self.joins.append(self._count)
+        if self.is_clocked or (self._kind == "flac" and not (self._is_timed and length_s)):
             if (frames := self._decoded(packet)) is None:
-                length_s = self._length_s or length_s
+                length_s = self._length_s * self.is_clocked or length_s
             else:
                 start_s = frames[0].time if frames else None
                 length_s = sum(frame.samples / frame.sample_rate for frame in frames)
+        elif self._kind in ("mp3", "aac") and packet.size and not bytes(packet).startswith(b"\xff"):
+            self._is_in_tag |= bytes(packet).startswith(_TAGS)  # Or else frames were damaged.
+            lost = max(round(packet.size * self._count / (self._bytes or packet.size)), 1)
+            length_s *= 0 if self._is_in_tag else lost
         elif self._kind in ("mp3", "aac", "ac3") and self._count % _PROBE_PACKETS == 1:
             self._decoded(packet)
         if 0 < length_s < _MOST_PACKET_S:
+            self._bytes, self._is_in_tag = self._bytes + packet.size, False
             if start_s is None or not self._is_timed:
                 start_s = self._starts_s[-1] + self._length_s if self._starts_s else 0.0
             self._starts_s.append(start_s)
             self.lengths_s[self._count] = self._length_s = length_s
         self._count += 1
+
+    def drop_last(self) -> None:
+        """Its packet, before the empty one that ends a stream, is no sound."""
+        if self.lengths_s.pop(self._count - 2, None):
+            self._starts_s.pop()
 
     def _decoded(self, packet: av.Packet) -> list[av.AudioFrame] | None:
         for frame in (frames := frames_of(packet)) or ():
@@ -85,8 +109,8 @@ class Track:
             starts_s, lengths_s, _LEAST_XIPH_STEP_S if is_coarse else _LEAST_STEP_S
         )
         seconds = plan.seconds
-        if is_coarse and not self._is_timed and seconds > self.stated_s + 1:
-            seconds *= 1.25  # Joined files state the last one's length, and FFmpeg's falls short.
+        if is_coarse and not self._is_timed and not seconds - 0.1 < self.stated_s:
+            seconds *= 1.25  # It states no length of its own, and FFmpeg's falls short.
         return dataclasses.replace(plan, seconds=max(seconds, self.stated_s))
 
 
@@ -112,8 +136,16 @@ def of_tracks(path: Path, container: InputContainer, max_hours: float) -> list[T
     if kind in ("mov", "matroska"):
         check_length(path, stated_s, max_hours)
     tracks = {stream.index: Track(stream, kind) for stream in streams}
+    is_vorbis = streams[0].codec_context.name == "vorbis"
+    pages = _counting_pages(path, must_be_sound=is_vorbis) if kind == "ogg" else []
+    packets: Iterable[av.Packet] = container.demux()
+    if pages and is_vorbis and len(streams) == 1:
+        packets, ahead = itertools.tee(packets)
+        index = untrimmed(streams[0]).index
+        _place_vorbis((p for p in ahead if p.stream_index == index), tracks[index], *pages)
+        del ahead  # Or every packet would be kept for it.
     last, ends = None, [0] * len(container.streams)
-    for packet in container.demux():
+    for packet in packets:
         if packet.size:
             last, end = packet, (packet.pts or 0) + (packet.duration or 0)
             ends[packet.stream_index] = max(ends[packet.stream_index], end)
@@ -121,36 +153,66 @@ def of_tracks(path: Path, container: InputContainer, max_hours: float) -> list[T
             track.add(packet)
     ends_s = [ends[s.index] * float(s.time_base or 0) for s in container.streams]
     is_cut = bool(last and last.is_corrupt and kind not in ("wav", "w64", "aiff"))  # A short read.
-    if kind == "aac" and last:
-        is_cut = frames_of(last) is None and not bytes(last).startswith((b"TAG", b"APETAGEX"))
+    if kind in ("mp3", "aac") and last and last.stream_index in tracks and bytes(last)[0] != 0xFF:
+        tracks[last.stream_index].drop_last()  # Padding, or a tag.
+    elif kind == "aac" and last:
+        is_cut = frames_of(last) is None
     elif kind == "matroska":
         is_cut |= stated_s > max(ends_s) + 0.5
     for stream, track in zip(streams, tracks.values(), strict=True):
-        tick = float(stream.time_base or 0)
+        tick, found_s = float(stream.time_base or 0), sum(track.lengths_s.values())
+        if 1 in np.diff(track.joins):  # FFmpeg has lost its way, and gives the same sound twice.
+            raise AudioError(path, UNLIKE)
         if kind == "mp3":
             with contextlib.suppress(mutagen.MutagenError):
                 info = mp3.MP3(path).info  # Only a Xing or VBRI frame states a length.
                 track.stated_s = info.length if info.bitrate_mode else 0.0  # type: ignore
-        elif kind == "ogg" and last and last.stream_index == stream.index:
-            position = _last_position(path, last.pos or 0)
-            if track.format.subtype == "VORBIS":
-                start = stream.start_time or 0  # A broadcast is joined long after its start.
-                track.stated_s = (position - start * (start * tick > 1)) * tick
         elif kind in ("mov", "flac", "caf"):
             track.stated_s = (stream.duration or 0) * tick
-        is_cut |= kind != "ogg" and track.stated_s > ends_s[stream.index] + 0.1
+        if kind != "ogg":
+            is_cut |= track.stated_s > max(ends_s[stream.index], found_s) + 0.1
     if is_cut:
         raise AudioError(path, CUT_OFF)
     return list(tracks.values())
 
 
-def _last_position(path: Path, start: int) -> int:
-    """The count of samples on an Ogg file's last page, which is that at `start` or soon after."""
-    with open(path, "rb") as file:
-        file.seek(start)
+def _counting_pages(path: Path, must_be_sound: bool) -> list[ogg.OggPage]:
+    """An Ogg file's first and last page of sound. FFmpeg passes over a bad one without a word."""
+    size, page, ends = path.stat().st_size, ogg.OggPage(), list[ogg.OggPage]()
+    with open(path, "rb") as file, contextlib.suppress(EOFError):
         try:
-            while not (page := ogg.OggPage(file)).last and file.peek(1):
-                pass
-        except (EOFError, ogg.error):
-            raise AudioError(path, CUT_OFF) from None
-    return page.position
+            while True:
+                page = ogg.OggPage(file)
+                file.seek(page.offset)
+                if file.read(page.size) != page.write() and must_be_sound:
+                    raise AudioError(path, _DAMAGED)
+                ends = [*(ends[:1] or [page]), page] if page.position > 0 else ends
+        except ogg.error:
+            is_at_end = size - (page.offset or 0) - page.size < _LONGEST_PAGE
+            if not page.last and (is_at_end or must_be_sound):
+                raise AudioError(path, _DAMAGED) from None
+    return ends
+
+
+def untrimmed(stream: av.AudioStream) -> av.AudioStream:
+    """For Ogg Vorbis, which FFmpeg would trim by timestamps that it reckons wrongly.
+
+    The frame of the first packet, which only primes the decoder, is then for the caller to drop.
+    """
+    stream.codec_context.options = {"flags2": "+skip_manual"}
+    return stream
+
+
+def _place_vorbis(
+    packets: Iterable[av.Packet], track: Track, first: ogg.OggPage, last: ogg.OggPage
+) -> None:
+    """The first page counts more samples than it holds in a broadcast, and fewer after a cut."""
+    of_first = itertools.islice(packets, len(first.packets) - (not first.complete))
+    held = sum(
+        frame.samples for frames in [*map(frames_of, of_first)][1:] for frame in frames or ()
+    )
+    start = 0 if first is last and first.position <= held else first.position - held
+    track.hidden_s = max(-start, 0) / track.format.rate_hz
+    track.stated_s = (
+        (last.position - max(start, 0)) / track.format.rate_hz * (first.serial == last.serial)
+    )

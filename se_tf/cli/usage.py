@@ -7,8 +7,11 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from se_tf.cli import flags
+from se_tf import models
+from se_tf.cli import flags, folders
+from se_tf.cli.arguments import Given
 from se_tf.cli.flags import Flag
+from se_tf.models import checkpoints
 from se_tf.util.errors import InputError
 
 _WIDTH = 100
@@ -47,7 +50,7 @@ class Usage:
         ]
         return [*(table[name] for name in self.first), *rest]
 
-    def check(self, typed: Iterable[str], given: Mapping[str, object]) -> None:
+    def check(self, typed: Iterable[str], given: Given) -> None:
         """Refuses a flag that would have no effect. A flagfile serves all commands, so its may."""
         used = {flag.name: flag for flag in self.used()}
         for name in (name for name in typed if name not in _OF_EVERY_COMMAND):
@@ -59,6 +62,8 @@ class Usage:
             for other, is_idle in self.idle_with.items():
                 if given.get(other) and is_idle(used[name]):
                     raise InputError(f"--{name} has no effect with --{other}. Drop one of them.")
+            if used[name].group in ("Model", "Sampler") or name == "load_evaluate":
+                _check_with_model(name, given, is_trained="model" not in used)
 
     def help(self, is_full: bool = False) -> str:
         used, lines = self.used(), [(self.text or "").strip(), ""]
@@ -83,6 +88,19 @@ class Usage:
         if flag.default is not None and flag.name not in self.helps:
             text += f" Default: {str(flag.default).lower()}."
         return _entry(f"--{'[no]' * (flag.kind == 'switch')}{flag.name}", text)
+
+
+def _check_with_model(name: str, given: Given, is_trained: bool) -> None:
+    """An option of one model does nothing for another, and an export has none left."""
+    model = given.get("model")
+    if is_trained and not name.startswith("model"):
+        folder = checkpoints.CheckpointFolder(folders.trained(given))
+        if folder.runs_on_onnx():
+            raise InputError(f"--{name} has no effect with the model {folder.name}. Drop it.")
+        model = folder.stored_spec().name if folder.spec_path.exists() else None
+    owners = [other for other in models.names() if name in models.recipe(other).default_options]
+    if model and owners and model not in owners and not given.get("study_models"):
+        raise InputError(f"--{name} has no effect with {model}, as it is for {owners[0]}. Drop it.")
 
 
 def meaning(flag: Flag) -> str:

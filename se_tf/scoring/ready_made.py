@@ -5,6 +5,7 @@ import functools
 import itertools
 import logging
 import math
+import os
 import statistics
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 from se_tf import audio
 from se_tf.corpus import listing, pairing
 from se_tf.corpus.listing import Entry
+from se_tf.corpus.stores import measure
 from se_tf.inference import files
 from se_tf.scoring import lag, signals
 from se_tf.scoring.metrics import high_band
@@ -57,6 +59,11 @@ class ReadyMade:
 
     def entries(self) -> list[Entry]:
         return [entry for entry in itertools.chain(*self.sides.values()) if entry]
+
+    def checksums(self, side: str) -> list[int]:
+        """Of the files that can be read."""
+        paths = (entry.path for entry in self.sides.get(side, ()) if entry)
+        return [measure.checksum(p) for p in paths if os.path.isfile(p) and os.access(p, os.R_OK)]
 
     def utterances(
         self, cleaner: files.Cleaner | None, rate_hz: int, remove_lag: bool

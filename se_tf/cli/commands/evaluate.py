@@ -104,7 +104,7 @@ def _score_ready_made(config: Config) -> None:
     found = ready_made.ReadyMade.find(sources, config["limit_test"])
     name, cleaner = "ready_made" if clean else "no_reference", None
     options = {} if "enhanced" in sources else config.enhancing
-    facts = [*map(sources.get, _SIDES[:2]), rate_hz, config["limit_test"], config["remove_lag"]]
+    facts = [*map(found.checksums, _SIDES[:2]), rate_hz, config["remove_lag"]]
     evaluated = steps.evaluation(config, {name: facts}, chosen, options)
     steps.prepare_report(config, evaluated, [e.path for e in found.entries()], found.entries())
     about: dict[str, Any] = {"enhanced_dir": config["enhanced_dir"]}

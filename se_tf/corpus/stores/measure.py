@@ -46,6 +46,11 @@ def block_powers(samples: np.ndarray, rate_hz: int) -> tuple[np.ndarray, float]:
     return np.concatenate([np.zeros(0), *powers]), sum(energy.sum() for energy in energies)
 
 
+def checksum(path: Path) -> int:
+    with open(path, "rb") as file:
+        return int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:8], "big", signed=True)
+
+
 def measure(path: Path, rate_hz: int) -> tuple[np.ndarray, Measurements]:
     samples = audio.read_mono(path, rate_hz)
     powers, energy = block_powers(samples, rate_hz)
@@ -53,11 +58,9 @@ def measure(path: Path, rate_hz: int) -> tuple[np.ndarray, Measurements]:
         raise audio.AudioError(path, "it is silent, so no gain can set its level. Remove it.")
     half_peak = max(samples.max(), -samples.min()) / 2
     first = int(np.argmax((samples >= half_peak) | (samples <= -half_peak)))
-    with open(path, "rb") as file:
-        digest = hashlib.file_digest(file, "sha256").digest()
     return samples, Measurements(
         length=len(samples),
-        checksum=int.from_bytes(digest[:8], "big", signed=True),
+        checksum=checksum(path),
         power=float(energy / len(samples)),
         onset=first + int(np.abs(samples[first : first + rate_hz // 1000]).argmax()),
         block_power=powers.astype(np.float32),
