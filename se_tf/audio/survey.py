@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -183,7 +184,7 @@ def _counting_pages(path: Path, must_be_sound: bool) -> list[ogg.OggPage]:
         try:
             while True:
                 page = ogg.OggPage(file)
-                file.seek(page.offset)
+                file.seek(-page.size, os.SEEK_CUR)
                 if file.read(page.size) != page.write() and must_be_sound:
                     raise AudioError(path, _DAMAGED)
                 ends = [*(ends[:1] or [page]), page] if page.position > 0 else ends

@@ -225,9 +225,10 @@ def _tagged(path: Path) -> Any:
 def _carry_comments(source: Source, old: Any, new: Any) -> None:
     if isinstance(old, flac.FLAC | ogg.OggFileType):
         texts = {key.upper(): text for key, text in source.tags.items()}
+        stored: list[tuple[str, str]] = list(old.tags or ())
         comments = [  # mutagen has lost the letters that were not UTF-8.
             (key, texts.get(key.upper(), text) if "\ufffd" in text else text)
-            for key, text in old.tags or ()
+            for key, text in stored
         ]
     else:
         names = {key: _VORBIS_NAMES.get(key.lower(), key).upper() for key in source.tags}

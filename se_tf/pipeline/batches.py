@@ -100,8 +100,8 @@ class Batches:
     @classmethod
     def for_evaluation(cls, split: Split, mix: MixSettings, seed: int) -> "Batches":
         """Whole utterances, one at a time and in order, the same in every epoch."""
-        fixed = FOR_TRAINING | {"reverb_probability": float(mix.reverb_probability > 0)}
-        mix = dataclasses.replace(mix, **fixed)
+        rooms: dict[str, Any] = {"reverb_probability": float(mix.reverb_probability > 0)}
+        mix = dataclasses.replace(mix, **FOR_TRAINING, **rooms)
         return cls(split, mix, None, 1, 0, seed)
 
     def warn_of_cut_transcripts(self) -> None:
