@@ -171,7 +171,9 @@ def of_tracks(path: Path, container: InputContainer, max_hours: float) -> list[T
         elif kind in ("mov", "flac", "caf"):
             track.stated_s = (stream.duration or 0) * tick
         if kind != "ogg":
-            is_cut |= track.stated_s > max(ends_s[stream.index], found_s) + 0.1
+            # Some encoders count the frame that states the length.
+            slack_s = 1.01 * found_s / max(len(track.lengths_s), 1) if kind == "mp3" else 0.1
+            is_cut |= track.stated_s > max(ends_s[stream.index], found_s) + slack_s
     if is_cut:
         raise AudioError(path, CUT_OFF)
     return list(tracks.values())
