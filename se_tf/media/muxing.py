@@ -50,7 +50,7 @@ _ENCODERS = {"mp3": "libmp3lame", "opus": "libopus"}
 _MOST_BITS = {"opus": 256_000, "aac": 288_000}  # A second, for each channel.
 _DEFAULT_BITS = 96_000
 # Layouts for tracks that name no speakers. The usual ones would cut one channel down to its bass.
-_AAC_WITHOUT_BASS = {6: "6.0", 7: "7.0", 8: "octagonal"}
+_AAC_WITHOUT_BASS = {6: "hexagonal", 7: "7.0", 8: "octagonal"}
 
 
 @dataclasses.dataclass
