@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from onnx import numpy_helper
 
 import se_tf
+from recipes.shipped.keep import keep
 from se_tf import audio
 from se_tf.cli import command
 from se_tf.models import checkpoints
@@ -72,21 +73,15 @@ def halve(path: Path) -> None:
 def main() -> None:
     parser = command.ScriptParser(__doc__)
     parser.add_argument("run", type=Path)
-    run = checkpoints.CheckpointFolder(parser.parse_args().run)
-    spec, (weights, about) = run.read_spec().at(DEFAULT_RATE_HZ), run.read_weights()
-    weights = {name: x.astype(np.float16).astype(np.float32) for name, x in weights.items()}
+    run = parser.parse_args().run
     runtime.start()
     logging.getLogger("tf2onnx").setLevel(logging.ERROR)
     from se_tf.inference import keras_network
     from se_tf.inference.exporting import onnx_model
 
     with tempfile.TemporaryDirectory() as path:
-        new = checkpoints.CheckpointFolder(Path(path))
-        new.write_spec(spec)
-        new.write_weights(weights, {"step": about["step"]})
-        with np.load(new.weights_path) as archive:
-            members = dict(archive)
-        np.savez_compressed(new.weights_path, **members)  # Rounding has left half the bytes zero.
+        new = keep(run, Path(path))
+        spec, weights = new.read_spec(), new.read_weights()[0]
         for rate_hz, name in (
             (DEFAULT_RATE_HZ, checkpoints.ONNX_NAME),
             (FULL_BAND_RATE_HZ, checkpoints.FULL_BAND_ONNX_NAME),
