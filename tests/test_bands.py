@@ -85,10 +85,21 @@ def test_an_offset_is_never_heard_and_a_mute_stays_silent(model):
     assert not lifted[:, 9000:11000].any()
 
 
+LENGTHS = np.int32([9000])
+
+
+def test_the_target_keeps_no_burst_of_the_noise():
+    clean, noise = hiss(0, (1, 9000), 1), hiss(1, (1, 9000), 0.01)
+    noise[:, 4000:4500] *= 30
+    left = losses.with_noise_left(clean, clean + noise, LENGTHS, -30, 256).numpy() - clean
+    np.testing.assert_allclose(left[:, :3000], noise[:, :3000] * 10 ** (-30 / 20), atol=1e-6)
+    assert helpers.level_db(left[:, 4000:4500]) < helpers.level_db(noise) - 30 + 3
+
+
 @pytest.mark.parametrize(("snr_db", "left_db"), [(20, -50), (0, -38)])
 def test_the_target_keeps_a_little_of_the_noise(snr_db, left_db):
     clean, noise = hiss(0, (1, 9000), 1), hiss(1, (1, 9000), 10 ** (-snr_db / 20))
-    left = losses.with_noise_left(clean, clean + noise, tf.constant([9000]), -30).numpy() - clean
+    left = losses.with_noise_left(clean, clean + noise, LENGTHS, -30, 256).numpy() - clean
     assert helpers.level_db(left) == pytest.approx(left_db, abs=0.2)
     assert np.corrcoef(left[0], noise[0])[0, 1] > 0.999
 

@@ -1,5 +1,7 @@
 // A worker that runs the causal export in model/. docs/export.md describes its inputs and outputs.
 // It first posts {rateHz}. For each list of channels, it posts {share} and then {channels}.
+import { linked } from "./link.js";
+
 const PIECE_HOPS = 128;
 
 async function load() {
@@ -34,12 +36,14 @@ async function enhance({ ort, about, session }, samples, report) {
 const fail = (error) => postMessage({ error: error.message ?? String(error) });
 
 load().then((model) => {
-  onmessage = async ({ data: channels }) => {
+  onmessage = async ({ data: noisy }) => {
     try {
-      for (const [number, samples] of channels.entries()) {
-        const report = (share) => postMessage({ share: (number + share) / channels.length });
-        channels[number] = await enhance(model, samples, report);
+      let channels = [];
+      for (const [number, samples] of noisy.entries()) {
+        const report = (share) => postMessage({ share: (number + share) / noisy.length });
+        channels.push(await enhance(model, samples, report));
       }
+      if (noisy.length === 2) channels = linked(noisy, channels, model.about.sample_rate_hz);
       postMessage({ channels }, channels.map((samples) => samples.buffer));
     } catch (error) {
       fail(error);

@@ -179,7 +179,7 @@ class Bands(causal.Causal):
                 for x in (noisy, clean)
             )
         if weights.noise_left_db is not None:
-            clean = losses.with_noise_left(clean, noisy, lengths, weights.noise_left_db)
+            clean = losses.with_noise_left(clean, noisy, lengths, weights.noise_left_db, hop)
         heard = self.frames_as_streamed(ops.pad(noisy, ((0, 0), (0, hop))))
         output, _ = self.synthesised(self.filtered(heard, memories, resumable=False)[0], unfinished)
         output = output[:, hop : hop + ops.shape(noisy)[1]]

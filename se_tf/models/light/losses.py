@@ -34,15 +34,31 @@ class Weights:
     noise_left_db: float | None = None  # No weight: the gain of the noise that the target keeps.
 
 
-def with_noise_left(clean: Tensor, noisy: Tensor, lengths: Tensor, gain_db: float) -> Tensor:
+def with_noise_left(
+    clean: Tensor, noisy: Tensor, lengths: Tensor, gain_db: float, hop_samples: int
+) -> Tensor:
     """Returns a target that keeps a little of the noise, and less of a noise that is loud.
 
     A model whose target is silent between words learns to gate, and removes breaths with the noise.
+    Only a steady floor hides that, so a burst, such as a keystroke, is held to the mean level.
     """
     noise = noisy - clean
     speech_power, noise_power = (valid_mean(ops.square(x), lengths) for x in (clean, noise))
     most = _MOST_NOISE_LEFT * speech_power / (noise_power + 1e-20)
-    return clean + ops.sqrt(ops.minimum(10 ** (gain_db / 10), most))[:, None] * noise
+    gain = ops.sqrt(ops.minimum(10 ** (gain_db / 10), most))[:, None]
+    return clean + gain * _without_bursts(noise, noise_power[:, None] + 1e-20, hop_samples)
+
+
+def _without_bursts(noise: Tensor, mean_power: Tensor, hop_samples: int) -> Tensor:
+    """Turns down the hops of [batch, samples] that are louder than the mean, with ramps between."""
+    batch_size, width = ops.shape(noise)
+    hops = ops.reshape(spectra.pad_end(noise, hop_samples), (batch_size, -1, hop_samples))
+    powers = ops.pad(ops.mean(ops.square(hops), axis=2), ((0, 0), (1, 1)))
+    at_edges = (powers[:, :-1] + powers[:, 1:]) / 2
+    gains = ops.sqrt(mean_power / ops.maximum(at_edges, mean_power))[..., None]
+    ramp = np.arange(hop_samples, dtype=np.float32) / hop_samples
+    hops *= gains[:, :-1] + (gains[:, 1:] - gains[:, :-1]) * ramp
+    return ops.reshape(hops, (batch_size, -1))[:, :width]
 
 
 def total(estimate: Spectrum, target: Spectrum, frames: Tensor, weights: Weights) -> Tensor:
