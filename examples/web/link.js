@@ -1,0 +1,61 @@
+// Gives both channels of a stereo sound one gain, as se_tf/inference/linking.py does and explains.
+const HOP_SECONDS = 0.016;
+
+// Returns a function that replaces [real, imaginary] by its Fourier transform, for any size.
+function fourier(size) {
+  const angles = Float64Array.from({ length: size }, (_, n) => (-2 * Math.PI * n) / size);
+  const [cos, sin] = [angles.map(Math.cos), angles.map(Math.sin)];
+  const [sumReal, sumImaginary] = [new Float64Array(size), new Float64Array(size)];
+  return ([real, imaginary]) => {
+    for (let done = 1, radix = 2; done < size; done *= radix) {
+      while ((size / done) % radix) radix++;
+      const stride = size / done / radix;
+      for (let bin = 0; bin < done * radix; bin++) {
+        for (let n = 0; n < stride; n++) {
+          let a = 0, b = 0;
+          for (let part = 0; part < radix; part++) {
+            const from = ((bin % done) * radix + part) * stride + n;
+            const turn = (bin * part * stride) % size;
+            a += real[from] * cos[turn] - imaginary[from] * sin[turn];
+            b += real[from] * sin[turn] + imaginary[from] * cos[turn];
+          }
+          sumReal[bin * stride + n] = a;
+          sumImaginary[bin * stride + n] = b;
+        }
+      }
+      real.set(sumReal);
+      imaginary.set(sumImaginary);
+    }
+  };
+}
+
+// The left channel is the real part of one signal and the right its imaginary part. A bin and its
+// mirror image then hold the sums over both channels, and one transform does for the two.
+export function linked(noisy, enhanced, rateHz) {
+  const hop = Math.round(HOP_SECONDS * rateHz), size = 2 * hop, length = noisy[0].length;
+  const window = Float64Array.from({ length: size }, (_, n) => Math.sin((Math.PI * (n + 0.5)) / size));
+  const transform = fourier(size);
+  const output = noisy.map(() => new Float32Array(length));
+  const spectrum = (channels, start) => {
+    const frame = channels.map((samples) => window.map((w, n) => w * (samples[start + n] ?? 0)));
+    transform(frame);
+    return frame;
+  };
+  for (let start = -hop; start < length; start += hop) {
+    const [[a, b], [c, d]] = [spectrum(noisy, start), spectrum(enhanced, start)];
+    const frame = [new Float64Array(size), new Float64Array(size)];
+    for (let k = 0; k < size; k++) {
+      const m = (size - k) % size;
+      const power = a[k] ** 2 + b[k] ** 2 + a[m] ** 2 + b[m] ** 2 + 1e-30;
+      const gainReal = (c[k] * a[k] + d[k] * b[k] + c[m] * a[m] + d[m] * b[m]) / power;
+      const gainImaginary = (d[k] * a[k] - c[k] * b[k] - d[m] * a[m] + c[m] * b[m]) / power;
+      frame[0][m] = gainReal * a[k] - gainImaginary * b[k]; // Mirrored, so the transform inverts it.
+      frame[1][m] = gainReal * b[k] + gainImaginary * a[k];
+    }
+    transform(frame);
+    for (let n = Math.max(-start, 0); n < Math.min(size, length - start); n++) {
+      output.forEach((samples, side) => (samples[start + n] += (frame[side][n] * window[n]) / size));
+    }
+  }
+  return output;
+}
