@@ -18,7 +18,9 @@ setup(
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     packages=find_packages(include=["se_tf", "se_tf.*"]),
-    package_data={"se_tf": ["py.typed", "pages/templates/*", "shipped/*.*", "shipped/offline/*"]},
+    package_data={
+        "se_tf": ["py.typed", "pages/templates/*", "shipped/*.*", "shipped/*/*", "storage/*.json"]
+    },
     entry_points={"console_scripts": ["se-tf = se_tf.__main__:main"]},
     python_requires=">=3.11",
     install_requires=[
@@ -50,6 +52,7 @@ setup(
             "ai-edge-litert",
             "backports-strenum<1.3",
             "build",
+            "hypothesis",
             "mypy",
             "pytest",
             "pytest-xdist",

@@ -16,7 +16,7 @@ from unittest import mock
 import numpy as np
 
 from se_tf import audio, models
-from se_tf.util import runtime
+from se_tf.backend import runtime
 
 DATA = Path(__file__).resolve().parent.parent / "data"
 _TOLERANCE = 0.02  # Of the export's output against the model's, which may have used TF32.

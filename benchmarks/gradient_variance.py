@@ -10,9 +10,11 @@ import dataclasses
 
 import numpy as np
 
-from se_tf.cli import command, loading, saved_flags, steps
+from se_tf.analysis import features, paired, variance
+from se_tf.cli import command, config
+from se_tf.pipeline import loading
 from se_tf.pipeline.sampling import strata
-from se_tf.study import paired, variance
+from se_tf.training import trained
 from se_tf.util.errors import InputError
 
 
@@ -24,14 +26,17 @@ def main() -> None:
     parser.add_argument("--examples", type=int, default=480, help="for the prediction")
     given = parser.parse_args()
     flags = {"checkpoint_dir": given.run, "load_evaluate": "last"}
-    config = saved_flags.config_with_run(flags, saved_flags.OF_BATCHES)
-    split, settings = steps.load_corpus(config, "train").splits["train"], config.batches
-    model, _ = loading.load_model(config, split.rate_hz)
+    run = trained.with_data_of_run(config.settings(flags), *features.OF_BATCHES)
+    stored, settings = trained.TrainedModel(run), run.batches
+    split = loading.load_corpus(run.sources("train"), run.load, run.mix, stored.rate_hz).splits[
+        "train"
+    ]
+    model = stored.keras_model(split.rate_hz)
     from se_tf.pipeline.batches import Batches
     from se_tf.training.gradients import SampledGradients
 
-    size, parts = config["train_batch_size"], config["n_quantiles"]
-    predicted = variance.measure(model, split, config.mix, settings, given.examples, parts)
+    size, parts = settings.batch_size or 8, settings.n_quantiles or 4
+    predicted = variance.measure(model, split, run.mix, settings, given.examples, parts)
     print(variance.table(predicted, size).text(), flush=True)
     if unknown := [name for name in given.samplers if name not in predicted]:
         raise InputError(f"{unknown[0]}: has no prediction. Name one of the table's strata.")
@@ -41,7 +46,7 @@ def main() -> None:
         # Another seed than the prediction's, so that the two share no example.
         own = dataclasses.replace(settings, stratify_by=sampler, seed=settings.seed + 1)
         groups = strata.arrange(split.speech, own)[1]
-        batches = Batches.for_training(split, config.mix, groups, size, own)
+        batches = Batches.for_training(split, run.mix, groups, size, own)
         epochs = (list(map(gradient.of, batches.epoch(n))) for n in range(given.epochs))
         return np.stack([np.var(found, axis=0, dtype=np.float64) for found in epochs])
 

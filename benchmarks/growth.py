@@ -26,9 +26,9 @@ import psutil
 from benchmarks import contestants
 from benchmarks.contestants import BATCH_SIZE, RATE_HZ
 from se_tf import audio
+from se_tf.backend import runtime
 from se_tf.cli import command
 from se_tf.corpus import tables
-from se_tf.util import runtime
 from se_tf.util.errors import InputError
 
 SIZES = ("1x", "10x", "100h")

@@ -9,7 +9,7 @@ import dataclasses
 import numpy as np
 from scipy import stats
 
-from se_tf.study import paired
+from se_tf.analysis import paired
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from se_tf.cli import command
-from se_tf.util import atomic
+from se_tf.storage import atomic
 from se_tf.util.errors import InputError
 
 ROOT = Path(__file__).resolve().parent.parent

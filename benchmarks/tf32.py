@@ -10,9 +10,9 @@ from unittest import mock
 import numpy as np
 
 from se_tf import audio
+from se_tf.backend import runtime
 from se_tf.cli import command
 from se_tf.models import checkpoints
-from se_tf.util import runtime
 
 _DROPPED_BITS = 13  # Of float32's 23.
 

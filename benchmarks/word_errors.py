@@ -8,13 +8,13 @@ Each cell is the word error rate in percent, then its change from the input with
 import numpy as np
 
 import se_tf
+from se_tf.analysis import paired
+from se_tf.backend import runtime
 from se_tf.cli import command
 from se_tf.corpus import listing
 from se_tf.pages.tabular import signed, span
 from se_tf.scoring import recognition
 from se_tf.scoring.metrics.wer import DEFAULT_RECOGNIZER
-from se_tf.study import paired
-from se_tf.util import runtime
 
 TALKER_SNR_DB = (10, 20)
 

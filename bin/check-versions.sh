@@ -28,7 +28,7 @@ if [[ $parts == *files* ]]; then
         "pytest>=8" "pytest-xdist>=3.5" "scipy>=1.11"
       echo "Python $version with" $(uv pip freeze --quiet --python "$python" | grep -E '^(av|numpy|onnxr|soundf|soxr)')
       (cd "$work/outside" && "$python" -m pytest -q --tb=short --numprocesses auto -m "media or not media" \
-        tests/test_{audio_files,enhance,media,media_faults}.py -k "not lists_every_command")
+        tests/{audio/test_audio_files.py,inference/test_enhance.py,media} -k "not lists_every_command")
     done
   done
 fi

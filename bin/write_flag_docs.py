@@ -5,6 +5,7 @@ from pathlib import Path
 
 from se_tf.cli import flags, usage
 from se_tf.cli.aliases import ALIASES
+from se_tf.training.settings import Settings
 
 PATH = Path(__file__).resolve().parent.parent / "docs/flags.md"
 INTRODUCTION = """\
@@ -20,18 +21,21 @@ flags that one command uses. In a clone, `python flags.py` lists them all, and
 - Paths may use `~` and `$VARIABLE`; a variable that is not set is an error. Relative paths start at
   the working directory.
 - `--noname` turns a switch off.
+- The second column is the field of [`se_tf.Settings`](library.md#settings). There, two flags for the
+  lowest and the highest value are one pair.
 
 `bin/write_flag_docs.py` writes this page.
 """
 
 
 def page() -> str:
-    lines = [INTRODUCTION]
-    for group in flags.GROUPS:
-        lines += [f"## {group}\n", "| flag | default | meaning |", "|---|---|---|"]
+    lines, settings = [INTRODUCTION], Settings.declared()
+    for group in flags.groups():
+        lines += [f"## {group}\n", "| flag | in Python | default | meaning |", "|---|---|---|---|"]
         for flag in (flag for flag in flags.table().values() if flag.group == group):
             default = "" if flag.default is None else str(flag.default).lower()
-            lines.append(f"| `--{flag.name}` | {default} | {usage.meaning(flag)} |")
+            key = f"`{flag.key}`" if flag.key in settings else ""
+            lines.append(f"| `--{flag.name}` | {key} | {default} | {usage.meaning(flag)} |")
         lines.append("")
     lines += [
         "## Other names\n",

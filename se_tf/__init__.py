@@ -11,17 +11,25 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from se_tf.corpus.features.registry import register_feature
+    from se_tf.corpus.settings import LoadSettings, Sources
     from se_tf.inference.enhancer import Enhancer
+    from se_tf.inference.settings import EnhanceSettings
     from se_tf.inference.stream import Stream
     from se_tf.models.base import Model
     from se_tf.models.plugin import register_model
+    from se_tf.models.settings import ModelSettings
     from se_tf.pipeline.mixed_batches import MixedBatches
     from se_tf.pipeline.mixing.effects.base import Effect, register_effect
     from se_tf.pipeline.mixing.settings import MixSettings
     from se_tf.pipeline.sampling.sampler import StratifiedSampler
+    from se_tf.pipeline.sampling.settings import BatchSettings
     from se_tf.scoring.arrays import score
     from se_tf.scoring.metrics.base import register_metric
     from se_tf.scoring.recognition import register_recognizer
+    from se_tf.scoring.settings import ReadyMadeSettings, ScoringSettings
+    from se_tf.training.evaluating import evaluate_model
+    from se_tf.training.fitting import fit
+    from se_tf.training.settings import DeviceSettings, OptimizerSettings, RunSettings, Settings
     from se_tf.util.errors import InputError
     from se_tf.util.setting import Setting
 
@@ -31,15 +39,28 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.3.0"
 __all__ = [
+    "BatchSettings",
+    "DeviceSettings",
     "Effect",
+    "EnhanceSettings",
     "Enhancer",
     "InputError",
+    "LoadSettings",
     "MixSettings",
     "MixedBatches",
     "Model",
+    "ModelSettings",
+    "OptimizerSettings",
+    "ReadyMadeSettings",
+    "RunSettings",
+    "ScoringSettings",
     "Setting",
+    "Settings",
+    "Sources",
     "StratifiedSampler",
     "Stream",
+    "evaluate_model",
+    "fit",
     "register_effect",
     "register_feature",
     "register_metric",
@@ -49,15 +70,28 @@ __all__ = [
 ]
 
 _MODULES = {
+    "BatchSettings": "pipeline.sampling.settings",
+    "DeviceSettings": "training.settings",
     "Effect": "pipeline.mixing.effects.base",
+    "EnhanceSettings": "inference.settings",
     "Enhancer": "inference.enhancer",
     "InputError": "util.errors",
+    "LoadSettings": "corpus.settings",
     "MixSettings": "pipeline.mixing.settings",
     "MixedBatches": "pipeline.mixed_batches",
     "Model": "models.base",
+    "ModelSettings": "models.settings",
+    "OptimizerSettings": "training.settings",
+    "ReadyMadeSettings": "scoring.settings",
+    "RunSettings": "training.settings",
+    "ScoringSettings": "scoring.settings",
     "Setting": "util.setting",
+    "Settings": "training.settings",
+    "Sources": "corpus.settings",
     "StratifiedSampler": "pipeline.sampling.sampler",
     "Stream": "inference.stream",
+    "evaluate_model": "training.evaluating",
+    "fit": "training.fitting",
     "register_effect": "pipeline.mixing.effects.base",
     "register_feature": "corpus.features.registry",
     "register_metric": "scoring.metrics.base",

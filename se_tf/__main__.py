@@ -20,8 +20,6 @@ COMMANDS = {
     "normalize-noise": "split, normalise and trim recordings of noise",
     "import-nemo": "convert a checkpoint of NVIDIA NeMo",
 }
-# The names of the scripts in `bin/` work too.
-_UNLISTED = {"normalize-noise-audio": "normalize-noise", "import-nemo-checkpoint": "import-nemo"}
 # What `packaging/enhance` leaves out.
 _OF_THE_TOOLKIT = (
     "jinja2 keras matplotlib onnx parselmouth pesq pystoi scipy tensorboard tensorflow tf2onnx"
@@ -45,7 +43,6 @@ def run(name: str) -> None:
 
 def _command_named(word: str) -> str:
     name = word.replace("_", "-")
-    name = _UNLISTED.get(name, name)
     if name not in COMMANDS:
         sys.exit(f"Error: {word!r} is no command. Begin with one of: {', '.join(COMMANDS)}.")
     return name

@@ -4,9 +4,10 @@ import os
 import sys
 import tempfile
 
+import hypothesis
 import pytest
 
-from se_tf.util import runtime
+from se_tf.backend import runtime
 
 # Before any test imports TensorFlow or touches the user's folders.
 _home = tempfile.TemporaryDirectory(prefix="se_tf-tests-")
@@ -15,6 +16,15 @@ os.environ["XDG_DATA_HOME"] = os.path.join(_home.name, "data")
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ.setdefault("MPLCONFIGDIR", os.path.join(tempfile.gettempdir(), "se_tf-matplotlib"))
 os.environ.pop("TF_CONFIG", None)
+hypothesis.configuration.set_hypothesis_home_dir(os.path.join(_home.name, "hypothesis"))
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("seeded")
 gc.set_threshold(50_000)  # Tracing makes many objects.
 if importlib.util.find_spec("tensorflow"):  # The tests of files also run in the small install.
     runtime.start()
@@ -31,7 +41,7 @@ def plain_kernels():
     """Keras's convolution, on a doubled batch: on one example oneDNN can take 100 times as long."""
     from keras import ops
 
-    from se_tf.models import kernels
+    from se_tf.backend import kernels
 
     class Doubling(kernels.Kernels):
         def convolve(self, x, kernel):

@@ -12,13 +12,14 @@ import numpy as np
 import soundfile
 
 from se_tf import audio
-from se_tf.cli import command
+from se_tf.cli import arguments, command, config, flags
 from se_tf.corpus import splits
 from se_tf.corpus.settings import LoadSettings, Sources
 from se_tf.pipeline.mixing.settings import MixSettings
 from se_tf.pipeline.sampling import strata
 from se_tf.pipeline.sampling.settings import BatchSettings
-from se_tf.util import progress
+from se_tf.training import defaults
+from se_tf.util import errors, progress
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "data"
@@ -79,8 +80,16 @@ def make_small_corpus(folder):
     return folder
 
 
-def load_split(name="train", load=None, **sources):
-    found = splits.load({name: Sources(**sources)}, load or LoadSettings())
+def resolve(*words):
+    """The complete settings that se-tf train makes of these flags."""
+    given = arguments.read([str(word) for word in words]).given
+    with errors.naming_flags(flags.spelled):
+        settings = config.for_training(given)
+        return defaults.completed(settings, defaults.begun_record(settings))[0]
+
+
+def load_split(name="train", load=None, rate_hz=16000, **sources):
+    found = splits.load({name: Sources(**sources)}, load or LoadSettings(), rate_hz)
     return found.splits[name]
 
 
@@ -121,10 +130,10 @@ class Result:
         return errors[0]
 
 
-def run_here(capsys, module, *arguments):
+def run_here(capsys, module, *words):
     """Runs a command in this process, which has TensorFlow loaded already."""
     capsys.readouterr()
-    with mock.patch.object(sys, "argv", [module, *map(str, arguments)]), warnings.catch_warnings():
+    with mock.patch.object(sys, "argv", [module, *map(str, words)]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* found in sys.modules")
         try:
             if module.endswith(".py"):
@@ -140,11 +149,11 @@ def run_here(capsys, module, *arguments):
     raise AssertionError("A command ends by exiting.")
 
 
-def start(*arguments, environment=None, **options):
+def start(*words, environment=None, **options):
     """Starts Python in a process of its own, without the settings that `runtime.start` made."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
     return subprocess.Popen(
-        [sys.executable, *map(str, arguments)],
+        [sys.executable, *map(str, words)],
         cwd=ROOT,
         env=inherited | (environment or {}),
         stdout=subprocess.PIPE,
@@ -162,8 +171,8 @@ def finish(process, timeout=300):
     return Result(process.returncode, out, err)
 
 
-def run(*arguments, **options):
-    return finish(start(*arguments, **options))
+def run(*words, **options):
+    return finish(start(*words, **options))
 
 
 _MEASURED = """
@@ -173,6 +182,6 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
 """
 
 
-def peak_bytes(module, *flags):
+def peak_bytes(module, *words):
     """The most memory that any one process of a command holds."""
-    return int(run("-c", _MEASURED, sys.executable, "-m", module, *flags).check().out.split()[-1])
+    return int(run("-c", _MEASURED, sys.executable, "-m", module, *words).check().out.split()[-1])

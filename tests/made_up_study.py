@@ -5,11 +5,12 @@ import itertools
 import numpy as np
 
 from se_tf.scoring import metrics
+from se_tf.storage import migrations
 from se_tf.study import runs
 from tests import helpers
 
 UTTERANCES = 24
-SHARED = {"--max_steps": 20, "--epochs": 75}
+SHARED = {"run.max_steps": 20, "run.epochs": 75}
 
 
 def make(path, effects, seeds=(1, 2, 3, 4, 5), folds=1, groups=("",), dataset="data", primary=""):
@@ -27,10 +28,10 @@ def make(path, effects, seeds=(1, 2, 3, 4, 5), folds=1, groups=("",), dataset="d
             folds=folds,
             fold=fold + 1 if folds > 1 else None,
             position=len(designed),
-            shared=SHARED,
-            own={},
+            settings=migrations.completed(SHARED | {"batches.stratify_by": arm.sampler}),
+            defaults={},
             data={},
-            cells="",
+            strata_digest="",
             boundaries=[],
             test={
                 "speaker": [f"s{fold}{n % 6}" for n in range(UTTERANCES)],

@@ -4,8 +4,7 @@ The folder was written once, by running this file with that release on the path.
 interface and the commands alone.
 """
 
-import csv
-import json
+import functools
 import os
 import shutil
 import subprocess
@@ -14,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import soundfile
 
 import se_tf
 
@@ -21,40 +21,27 @@ FIXTURES = Path(__file__).parent / "fixtures"
 FOLDER, AUDIO = FIXTURES / "release1", FIXTURES / "audio"
 CACHED = AUDIO / "speech/it_dir-first.ogg"
 NOISE_MTIME_NS = 10**18
-EFFECTS = {
-    "filter_probability": 0.5,
-    "bandpass_probability": 0.5,
-    "clip_probability": 0.5,
-    "clean_probability": 0.2,
-    "n_noises": (0, 2),
-    "n_talkers": (0, 2),
-}
-# By name: the arguments of MixSettings, and those of MixedBatches.
+# By name: the ends of the mixing flags.
 CASES = {
-    "plain": ({}, {}),
-    "effects": (EFFECTS, {"talkers": AUDIO / "speech"}),
-    "whole": (
-        {"draw_by": "duration", "audio_gain_db": (-6, 0), "filter_probability": 0.5},
-        {"crop_seconds": 0},
-    ),
+    "plain": [],
+    "several": ["min_n_noises=0", "max_n_noises=2", "draw_by=duration", "min_audio_gain_db=-6"],
 }
 # Noise fills every bin. With a tone, the output would follow each processor's rounding errors.
 EXPORTED = np.random.RandomState(0).uniform(-1, 1, 2000).astype(np.float32)
 
 
-def mixes(case):
-    mix, more = CASES[case]
-    arguments = {"stratify_by": "wav_filesize", "batch_size": 4, "crop_seconds": 0.5} | more
-    data = se_tf.MixedBatches(
-        AUDIO / "train.csv", AUDIO / "noise", mix=se_tf.MixSettings(**mix), seed=7, **arguments
-    )
-    return [batch for epoch in range(3) for batch in data.epoch(epoch).as_numpy_iterator()]
-
-
-def some_samples(batches):
-    return np.concatenate(
-        [b[side][:, ::499].ravel() for b in batches for side in ("clean", "noisy")]
-    )
+def mixes(case, run):
+    """What se-tf mix writes for dev and test, with talkers too in the second case."""
+    flags = [f"--audio_aug_mix_noise_{name}" for name in CASES[case]]
+    with tempfile.TemporaryDirectory() as scratch:
+        for split in "dev", "test":
+            files = [f"--{split}_files={AUDIO}/train.csv", f"--split={split}"]
+            files += [f"--audio_aug_mix_noise_{split}_dirs_or_files={AUDIO}/noise"]
+            files += [f"--audio_aug_mix_speech_{split}_dirs_or_files={AUDIO}/speech"] * bool(flags)
+            run(*files, *flags, f"--output_dir={scratch}/{split}")
+        return np.concatenate(
+            [soundfile.read(p)[0][::499] for p in sorted(Path(scratch).rglob("*.wav"))]
+        )
 
 
 def store():
@@ -62,7 +49,10 @@ def store():
         subprocess.run([sys.executable, *map(str, words)], check=True, env=os.environ | environment)
 
     FOLDER.mkdir()
-    np.savez(FOLDER / "mixes.npz", **{case: some_samples(mixes(case)) for case in CASES})
+    np.savez(
+        FOLDER / "mixes.npz",
+        **{case: mixes(case, functools.partial(run, "-m", "se_tf.mix")) for case in CASES},
+    )
     light = f"--checkpoint_dir={FIXTURES}/checkpoints/format1/light"
     run("-m", "se_tf.export", light, f"--output_dir={FOLDER}/export", "--export_formats=onnx")
     np.save(
@@ -72,8 +62,6 @@ def store():
         flags = [f"--train_files={AUDIO}/train.csv", f"--output_dir={scratch}/mixes"]
         run("-m", "se_tf.mix", *flags, XDG_CACHE_HOME=scratch)
         shutil.copy(f"{scratch}/se_tf/features.sqlite", FOLDER)
-        with open(f"{scratch}/mixes/mixes.csv") as table:
-            (FOLDER / "mix_columns.json").write_text(json.dumps(next(csv.reader(table))))
         speech = shutil.copy(CACHED, scratch)
         se_tf.MixedBatches(speech, stratify_by="none", cache_dir=FOLDER / "cache")
         (FOLDER / "cache/lock").unlink(missing_ok=True)

@@ -9,8 +9,8 @@ import sys
 
 import numpy as np
 
+from se_tf.backend import runtime
 from se_tf.models import checkpoints
-from se_tf.util import runtime
 from tests import helpers
 from tests.signals import NOISY
 
@@ -39,7 +39,7 @@ def store(model, rate_hz):
     last = helpers.read_csv(later / "history.csv")[-1]
     shutil.rmtree(later)
     (folder / "lock").unlink(missing_ok=True)
-    flags = folder / checkpoints.FLAGS_NAME
+    flags = folder / "flags.txt"
     flags.write_text(flags.read_text().replace(f"{helpers.ROOT}{os.sep}", ""))
     np.savez(
         folder.with_suffix(".npz"),

@@ -4,7 +4,8 @@ import json
 import os
 import shutil
 
-from se_tf.study import listening, runs
+from se_tf.analysis import listening
+from se_tf.study import runs
 from tests import helpers, made_up_study, stored_runs
 
 FOLDER = helpers.ROOT / "tests/fixtures/studies"
@@ -15,7 +16,7 @@ FLAGS = [
     *("--model=light", "--max_steps=8", "--study_seeds=1,2", "--report_examples=1"),
 ]
 _MADE_AGAIN = "report.html figures lock listening/test.html".split()
-_NOT_KEPT = "*.npz summaries lock claim log.txt".split()
+_NOT_KEPT = "*.npz summaries lock claim log.txt planned.json".split()
 
 
 def store():
@@ -27,7 +28,7 @@ def store():
     (key,) = folder.glob("listening/keys/*")
     for listener in range(2):
         versions = [item for trial in listening.read_key(key) for item in trial.versions.items()]
-        sheet = {"format_version": runs.FORMAT_VERSION, "test": key.stem, "saved": ""}
+        sheet = {"format_version": listening.FORMAT_VERSION, "test": key.stem, "saved": ""}
         sheet |= {"sitting": str(listener), "listener": f"script {listener}"}
         sheet["ratings"] = {name: made_up_study.rating(label, listener) for name, label in versions}
         (folder / f"listening/script{listener}.json").write_text(json.dumps(sheet))

@@ -11,7 +11,7 @@ if __name__ == "__main__":
     os.dup2(2, 1)  # Libraries print.
     module, function = name.split(".")
     if module == "ours":
-        from se_tf.util import runtime
+        from se_tf.backend import runtime
 
         runtime.start()
     set_up = getattr(importlib.import_module(f"benchmarks.contestants.{module}"), function)

@@ -10,11 +10,11 @@ import tensorflow as tf
 from benchmarks import contestants
 from benchmarks.contestants import BATCH_SIZE, CROP_SAMPLES, RATE_HZ, Repeat
 from se_tf import audio, models
+from se_tf.backend import kernels
 from se_tf.corpus import splits
 from se_tf.corpus.settings import LoadSettings, Sources
 from se_tf.inference.enhancer import Enhancer
 from se_tf.inference.keras_network import KerasNetwork
-from se_tf.models import kernels
 from se_tf.pipeline.batches import Batches
 from se_tf.pipeline.mixing import mixer
 from se_tf.pipeline.mixing.settings import MixSettings
@@ -57,7 +57,7 @@ def with_effects(corpus: Path, scratch: Path, rate: str, cores: str = "") -> Rep
         hiss = 0.1 * x.std() * np.random.default_rng(number).standard_normal(len(x))
         audio.write(speech / f"{number}.wav", x + hiss, rate_hz)
     sources = Sources(speech=speech, noise=corpus / "noise/dev", impulse_responses=rooms)
-    split = splits.load({"train": sources}, LoadSettings(rate_hz=rate_hz)).splits["train"]
+    split = splits.load({"train": sources}, LoadSettings(), rate_hz).splits["train"]
     mix = MixSettings(
         snr_db=contestants.SNR_DB,
         n_noises=(2, 2),

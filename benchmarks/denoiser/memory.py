@@ -17,8 +17,8 @@ from pathlib import Path
 import soundfile
 
 from se_tf import audio, models
+from se_tf.backend import runtime
 from se_tf.models import checkpoints
-from se_tf.util import runtime
 
 PAIR = Path(__file__).parents[2] / "data/pair.wav"
 RATE_HZ = 48000

@@ -19,7 +19,9 @@ setup(
     license="Apache-2.0",
     package_dir={"se_tf": "../../se_tf"},
     packages=find_packages(ROOT, include=["se_tf", "se_tf.*"]),
-    package_data={"se_tf": ["py.typed", "pages/templates/*", "shipped/*.*", "shipped/offline/*"]},
+    package_data={
+        "se_tf": ["py.typed", "pages/templates/*", "shipped/*.*", "shipped/*/*", "storage/*.json"]
+    },
     entry_points={"console_scripts": ["se-tf = se_tf.__main__:main"]},
     python_requires=">=3.11",
     install_requires=(HERE / "requirements.txt").read_text().split(),

@@ -8,15 +8,15 @@ The new folder is a --load_checkpoint_dir. Layers that the old model lacks get f
 from pathlib import Path
 
 from se_tf import models
-from se_tf.cli import command, folders
+from se_tf.backend import runtime
+from se_tf.cli import command
 from se_tf.models import checkpoints
-from se_tf.util import runtime
 from se_tf.util.rates import DEFAULT_RATE_HZ, FULL_BAND_RATE_HZ
 
 
 def main() -> None:
     parser = command.ScriptParser(__doc__)
-    parser.add_argument("source", type=folders.of_model)
+    parser.add_argument("source")
     parser.add_argument("target", type=Path)
     parser.add_argument("--model", default="light", choices=["light", "offline"])
     given = parser.parse_args()

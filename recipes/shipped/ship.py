@@ -16,9 +16,10 @@ from onnx import numpy_helper
 import se_tf
 from recipes.shipped.keep import keep
 from se_tf import audio
+from se_tf.backend import runtime
 from se_tf.cli import command
 from se_tf.models import checkpoints
-from se_tf.util import runtime, sealing
+from se_tf.storage import sealing
 from se_tf.util.rates import DEFAULT_RATE_HZ, FULL_BAND_RATE_HZ
 
 ROOT = Path(__file__).parents[2]

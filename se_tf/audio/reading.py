@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from se_tf.audio import chunks
+from se_tf.audio.containers import chunks
 from se_tf.audio.sound import CUT_OFF, MAX_HOURS, AudioError, FileFormat, Sound, within_limits
 
 SUFFIXES = frozenset(
@@ -42,7 +42,7 @@ def opened_tracks(path: Path, max_hours: float = MAX_HOURS) -> Iterator[list[Sou
         if file is not None and _is_pcm(file):
             sounds = [pcm_sound(path, file)]
         else:
-            from se_tf.audio import demuxing
+            from se_tf.audio.containers import demuxing
 
             sounds = demuxing.sounds(path, stack, max_hours, outgrew_header)
         yield [within_limits(path, sound, max_hours) for sound in sounds]

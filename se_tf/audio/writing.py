@@ -12,7 +12,7 @@ import soundfile
 
 from se_tf.audio.reading import name_of
 from se_tf.audio.sound import AudioError, FileFormat
-from se_tf.util import atomic
+from se_tf.storage import atomic
 from se_tf.util.rates import DEFAULT_RATE_HZ
 
 WRITE_SAMPLES = 1 << 15  # One large write overflows the stack inside libsndfile's Vorbis encoder.

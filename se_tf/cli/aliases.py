@@ -1,8 +1,27 @@
 """Other names that DeepSpeech and the generations of its PR 2622 have for our flags."""
 
-from se_tf.corpus.settings import SPLITS
-from se_tf.pipeline.mixing import settings as mixing
-from se_tf.pipeline.mixing.settings import NOISE, TALKER
+import dataclasses
+
+from se_tf.corpus.settings import NOISE, SPLITS, TALKER
+from se_tf.pipeline.mixing.settings import MixSettings
+from se_tf.util.sections import Section, setting
+from se_tf.util.setting import Range
+
+
+def _gain(name: str, default: Range, what: str) -> Range:
+    text = f"{what} gain of the PR's generation 1."
+    return setting(default, text, -100, 100, flag=NOISE + name, optional=True)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FirstGeneration(Section):
+    """Generation 1 of the PR set plain gains. If one is given, the other has its default."""
+
+    group = MixSettings.group
+
+    audio_db: Range | None = _gain("{}_audio_db", (-10.0, 0.0), "speech")
+    noise_db: Range | None = _gain("{}_noise_db", (-50.0, -25.0), "noise")
+
 
 ALIASES = {
     NOISE + "walk_dirs": NOISE + "train_dirs_or_files",
@@ -30,4 +49,6 @@ for _name, _field in {
     "{}_n_speakers": "n_talkers",
 }.items():
     for _end in ("min", "max"):
-        ALIASES[f"audio_aug_{_name}".format(_end)] = mixing.declared()[_field].flag.format(_end)
+        ALIASES[f"audio_aug_{_name}".format(_end)] = str(
+            MixSettings.declared()[_field].flag
+        ).format(_end)

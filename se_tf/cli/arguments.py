@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import functools
 import os
 import re
 import shlex
@@ -12,14 +13,17 @@ from typing import Any
 import absl.flags
 
 from se_tf import models
+from se_tf.backend import runtime
 from se_tf.cli import deepspeech, flags
 from se_tf.cli.aliases import ALIASES
-from se_tf.corpus import listing
-from se_tf.util import plugins, runtime
+from se_tf.util import plugins
 from se_tf.util.errors import InputError, naming_flags
+from se_tf.util.paths import absolute
+from se_tf.util.rates import DEFAULT_RATE_HZ
 
 Given = dict[str, Any]  # The flags that were named, with their values. `--name=` gives "".
 
+_NAMING_FLAGFILES = ("study_datasets", "study_models", "study_samplers")
 _MAX_FLAGFILE_BYTES = 1 << 20
 _SHELL = re.compile(r"\$([A-Za-z_]\w*|[{(][^})]*[})]?)")  # A variable, or a command's output.
 # `python -u DeepSpeech.py` and the like, at the start of a command that was pasted whole.
@@ -37,16 +41,24 @@ class Parsed:
 
 
 def read(
-    arguments: Sequence[str], most_words: int = 0, values: absl.flags.FlagValues | None = None
+    arguments: Sequence[str],
+    most_words: int = 0,
+    values: absl.flags.FlagValues | None = None,
+    sections: flags.Sections = flags.SHARED,
 ) -> Parsed:
     """Parses the arguments after the program's name, into `values` too if there are any."""
     values = absl.flags.FlagValues() if values is None else values
-    with naming_flags(flags.RENAMED):
-        kept, ignored = deepspeech.without_ignored(list(_expanded(arguments, ())))
-        _load_plugins(kept)
-        flags.define(values)
+    with naming_flags(functools.partial(flags.spelled, sections=sections)):
+        kept, ignored = list(_expanded(arguments, ())), dict[str, str]()
+        if sections is flags.SHARED:
+            kept, ignored = deepspeech.without_ignored(kept)
+        if "plugins" in flags.table(sections):
+            _load_plugins(kept)
+        flags.define(values, sections)
         words = _parse(kept, values)
-        given: Given = {name: values[name].value for name in flags.table() if values[name].present}
+        given: Given = {
+            name: values[name].value for name in flags.table(sections) if values[name].present
+        }
         if given.get("model"):
             models.recipe(given["model"])
     if words[most_words:]:
@@ -57,7 +69,7 @@ def read(
     warnings = []
     if unused := [f"--{name}" for name in ignored if name not in deepspeech.NOT_NEEDED]:
         warnings.append(f"Ignored, as they are for speech recognition: {' '.join(unused)}.")
-    rate = str(values["model_rate_hz"].value)
+    rate = str(given.get("model_rate_hz", DEFAULT_RATE_HZ))
     if ignored.get("audio_sample_rate", rate) != rate:
         warnings.append(
             "--audio_sample_rate is ignored: all audio is resampled to the model's rate. Set "
@@ -67,7 +79,7 @@ def read(
 
 
 def _typed(arguments: Sequence[str], given: Given) -> list[str]:
-    spelled = [found[1] for word in arguments if (found := re.match(r"--?(\w+)(=|$)", word))]
+    spelled = [match[1] for word in arguments if (match := re.match(r"--?(\w+)(=|$)", word))]
     names = (ALIASES.get(n, n) for word in spelled for n in (word, word.removeprefix("no")))
     return [name for name in dict.fromkeys(names) if given.get(name, "") != ""]
 
@@ -91,13 +103,12 @@ def _load_plugins(arguments: list[str]) -> None:
     """They come before all else, as they add flags. As with any flag, the last one wins."""
     last = {"plugins": "", "log_level": ""}
     for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
-        if found := re.fullmatch(r"--?(plugins|log_level)(=.*)?", argument, re.DOTALL):
-            last[found[1]] = found[2][1:] if found[2] else following * (following[:1] != "-")
+        if match := re.fullmatch(r"--?(plugins|log_level)(=.*)?", argument, re.DOTALL):
+            last[match[1]] = match[2][1:] if match[2] else following * (following[:1] != "-")
     if items := [item.strip() for item in last["plugins"].split(",") if item.strip()]:
         runtime.prepare(verbose=last["log_level"] == "0")
         plugins.load(
-            item if re.fullmatch(r"\w+(\.(?!py$)\w+)*", item) else listing.absolute(item)
-            for item in items
+            item if re.fullmatch(r"\w+(\.(?!py$)\w+)*", item) else absolute(item) for item in items
         )
 
 
@@ -105,16 +116,23 @@ def _expanded(arguments: Sequence[str], open_files: tuple[Path, ...]) -> Iterato
     remaining = iter(arguments)
     for argument in remaining:
         name, has_value, value = argument.partition("=")
+        if name.lstrip("-") in _NAMING_FLAGFILES and open_files:
+            items = (value if has_value else next(remaining, "")).split(",")
+            yield f"{name}={','.join(_beside(item.strip(), open_files) for item in items)}"
+            continue
         if name not in ("--flagfile", "-flagfile"):
             yield argument
             continue
-        text = value if has_value else next(remaining, "")
-        path = listing.absolute(text)
-        if open_files and not path.exists():  # Then it may be beside the file that names it.
-            path = next(filter(Path.exists, [open_files[-1].parent / text]), path)
+        path = absolute(_beside(value if has_value else next(remaining, ""), open_files))
         if path in open_files:
             raise InputError(f"{path}: this flagfile includes itself. Remove that --flagfile line.")
         yield from _expanded(read_flagfile(path), (*open_files, path))
+
+
+def _beside(text: str, open_files: tuple[Path, ...]) -> str:
+    """A flagfile that is not in the working directory may be beside the file that names it."""
+    is_beside = open_files and (open_files[-1].parent / text).is_file()
+    return str(open_files[-1].parent / text) if is_beside and not absolute(text).exists() else text
 
 
 def read_flagfile(path: Path) -> list[str]:

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import logging
 import sys
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
-from se_tf.cli import arguments, flags, process
+from se_tf.cli import arguments, config, flags, options, process
 from se_tf.cli.usage import Usage
 from se_tf.util import progress
 from se_tf.util.errors import DISK_FULL, InputError, naming_flags
@@ -28,7 +29,7 @@ class _Console(logging.Handler):
 
 
 class ScriptParser(argparse.ArgumentParser):
-    """For the commands that take no flagfile: a mistake gets one line, as in the others."""
+    """For the scripts of benchmarks and recipes: a mistake gets one line, as in a command."""
 
     def __init__(self, usage: str | None) -> None:
         super().__init__(description=usage, formatter_class=argparse.RawTextHelpFormatter)
@@ -65,7 +66,7 @@ def _run_logged(main: Callable[[], int | None]) -> NoReturn:
     log.setLevel(logging.INFO)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        with naming_flags(flags.RENAMED):
+        with naming_flags(flags.spelled):
             sys.exit(main() or 0)
     except InputError as error:
         for line in str(error).splitlines():
@@ -90,19 +91,24 @@ def run(main: Callable[..., int | None], usage: Usage) -> NoReturn:
         words = sys.argv[1:]
         if _HELP.intersection(words):
             with contextlib.suppress(InputError):  # For the flags that plug-ins add.
-                arguments.read([word for word in words if word not in _HELP], len(words))
+                arguments.read(
+                    [word for word in words if word not in _HELP], len(words), None, usage.sections
+                )
             print(usage.help("--helpfull" in words))
             return 0
-        parsed = arguments.read(words, len(usage.positional))
-        given = parsed.given
+        parsed = arguments.read(
+            words, len(words) if usage.takes_words else len(usage.positional), None, usage.sections
+        )
+        given, console = parsed.given, config.section(options.Console, parsed.given)
         usage.check(parsed.typed, given)
-        log.setLevel(_LEVELS[given.get("log_level", 1)])
-        progress.show_bars(given.get("show_progressbar", True))
+        log.setLevel(_LEVELS[console.log_level])
+        progress.show_bars(console.show_progressbar)
         for warning in parsed.warnings:
             log.warning("%s", warning)
         bare = dict(zip(usage.positional, parsed.words, strict=False))
         for name in (name for name in bare if name in given):
             raise InputError(f"{bare[name]!r} is not a flag, and --{name} is given too. Keep one.")
-        return main(given | bare)
+        with naming_flags(functools.partial(flags.spelled, sections=usage.sections)):
+            return main(given, parsed.words) if usage.takes_words else main(given | bare)
 
     guarded(parse_and_run)

@@ -7,30 +7,26 @@ import itertools
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import Any
 
-from se_tf.cli import arguments, flags
+from se_tf.cli import arguments, config, flags
 from se_tf.cli.arguments import Given
-from se_tf.cli.config import TRAINING_GROUPS, Config
 from se_tf.corpus import features, listing, tables
 from se_tf.pipeline.sampling import mixes, strata
 from se_tf.pipeline.sampling.settings import DEFAULT_BATCH_SIZE, DEFAULT_FEATURE, DEFAULT_QUANTILES
 from se_tf.study import runs
-from se_tf.study.design import Cell, Design, Variant
-from se_tf.training.settings import TrainingSettings
+from se_tf.study.design import Design, Experiment, Variant
+from se_tf.study.settings import StudySettings
+from se_tf.training import defaults
+from se_tf.training.record import Record
+from se_tf.util import sections
 from se_tf.util.errors import InputError
+from se_tf.util.paths import absolute
 
 log = logging.getLogger(__name__)
 
 MAX_RUNS = 10_000
-_SCHEDULE_FLAGS = """quantile_shares curriculum_epochs curriculum_shares curriculum_min_snr_db
-    curriculum_max_snr_db""".split()
-ARM_FLAGS = ["train_batch_size", "stratify_by", "n_quantiles", *_SCHEDULE_FLAGS]
-# What runs must agree on to be compared. The data is compared by its content, wherever it is.
-_SHARED_GROUPS = ("Model", "Sampler", "Optimiser", "Mixing")
-_SHARED_FLAGS = """crop_seconds epochs max_steps early_stop es_epochs es_min_delta
-    load_checkpoint_dir load_train load_evaluate precision""".split()
+ARM_FLAGS = [name for key in runs.OF_THE_ARM for name in flags.spelled(key)]
+_SCHEDULE_FLAGS = [name for name in ARM_FLAGS if name.endswith("shares") or "curriculum" in name]
 _OF_DATASET = ("study_folds", "study_group_by")
 _SUFFIXES = (".flags", ".txt", ".cfg")
 _EXAMPLES = 8
@@ -47,17 +43,17 @@ class Level:
 
 def _whole_numbers(given: Given, flag: str, low: int) -> list[int]:
     text = given.get(flag) or flags.table()[flag].default or ""
-    found: list[int] = []
+    numbers: list[int] = []
     for item in re.findall(r"[^\s,;]+", text):
         if not (match := re.fullmatch(r"(\d{1,18})(?:(?:-|\.\.)(\d{1,18}))?", item)):
             raise InputError(f"--{flag}={text}: write whole numbers, as 2,4,8 or 2-5.")
         first, last = int(match[1]), int(match[2] or match[1])
         if not low <= first <= last < first + MAX_RUNS:
             raise InputError(f"--{flag}={text}: {item} must start at {low} or more, and rise.")
-        found += range(first, last + 1)
-    if len(set(found)) < len(found):
+        numbers += range(first, last + 1)
+    if len(set(numbers)) < len(numbers):
         raise InputError(f"--{flag}={text}: names a number twice. Remove one.")
-    return found
+    return numbers
 
 
 def _levels(given: Given, flag: str, of_word: Callable[[str], Level] | None = None) -> list[Level]:
@@ -67,7 +63,7 @@ def _levels(given: Given, flag: str, of_word: Callable[[str], Level] | None = No
         source = f"--{flag}={item}"
         if of_word and not ("/" in item or item.lower().endswith(_SUFFIXES)):
             levels.append(dataclasses.replace(of_word(item), source=source))
-        elif (path := listing.absolute(item)).is_file():
+        elif (path := absolute(item)).is_file():
             with _blaming(source):
                 levels.append(
                     Level(path.stem, arguments.read([f"--flagfile={path}"]).given, source)
@@ -116,8 +112,8 @@ def _over(given: Given, level: Level, is_sampler: bool = False) -> Given:
     return given | level.given
 
 
-def design(given: Given, study_dir: Path) -> Design:
-    """Reads no audio."""
+def design(given: Given, folder: runs.StudyFolder) -> Design:
+    """Reads no audio. Runs that have begun lend their defaults to the others of their kind."""
     feature = given.get("stratify_by") or DEFAULT_FEATURE
     samplers = _levels(given, "study_samplers", _sampler) or [_sampler(feature.replace(",", "+"))]
     if not (samplers := [level for level in samplers if level.name != runs.BASELINE]):
@@ -130,40 +126,45 @@ def design(given: Given, study_dir: Path) -> Design:
         log.warning("--random_seed is ignored: the runs take theirs from --study_seeds.")
     # The runs' own folders are set later. Fine-tuning must not mistake another for theirs.
     folders: Given = {
-        "checkpoint_dir": str(study_dir / "runs"),
+        "checkpoint_dir": str(folder.path / "runs"),
         "summary_dir": "",
         "report_dir": "",
     }
-    cells: list[Cell] = []
+    begun = {(run.dataset, run.model): Record(run.settings, run.defaults) for run in folder.begun()}
+    experiments: list[Experiment] = []
     for dataset in _levels(given, "study_datasets") or [Level("data")]:
         with _blaming(dataset.source):
             of_data = _over(given, dataset)
-            for model in _levels(of_data, "study_models", functools.partial(_model, of_data)) or [
-                Level("")
-            ]:
+            models = _levels(of_data, "study_models", functools.partial(_model, of_data))
+            for model in models or [Level("")]:
                 with _blaming(model.source):
-                    own: Given = _over(of_data, model) | folders
-                    variants = list(_variants(own, samplers))
-                spec = variants[0].settings.spec
-                name = model.name or f"{spec.name}_{spec.size}"
-                if any((cell.dataset, cell.model) == (dataset.name, name) for cell in cells):
+                    combined = _over(of_data, model) | folders
+                    name = model.name or _name_of_model(combined)
+                    variants = list(_variants(combined, samplers, begun.get((dataset.name, name))))
+                if any((x.dataset, x.model) == (dataset.name, name) for x in experiments):
                     raise InputError(f"--study_models names {name} twice. Remove one.")
-                folds, group_by = own.get("study_folds", 1), own.get("study_group_by") or None
-                cells.append(
-                    Cell(
+                study = config.section(StudySettings, combined)
+                experiments.append(
+                    Experiment(
                         dataset=dataset.name,
                         model=name,
-                        folds=folds,
-                        group_by=group_by,
+                        folds=study.study_folds,
+                        group_by=study.study_group_by,
                         variants=variants,
                     )
                 )
-    if (count := len(seeds) * sum(len(cell.variants) * cell.folds for cell in cells)) > MAX_RUNS:
+    if (count := len(seeds) * sum(len(x.variants) * x.folds for x in experiments)) > MAX_RUNS:
         raise InputError(f"This study has {count:,} runs, and the limit is {MAX_RUNS:,}. Split it.")
-    return Design(cells, seeds)
+    return Design(experiments, seeds)
 
 
-def _variants(given: Given, samplers: Sequence[Level]) -> Iterator[Variant]:
+def _name_of_model(given: Given) -> str:
+    settings = config.without_mixing(given)
+    values = defaults.for_run(settings, None) | sections.given_of(settings)
+    return f"{values['model.name']}_{values['model.size']}"
+
+
+def _variants(given: Given, samplers: Sequence[Level], begun: Record | None) -> Iterator[Variant]:
     sizes = _whole_numbers(given, "study_batch_sizes", 1)
     counts = _whole_numbers(given, "study_quantiles", 2)
     if len(sizes) * len(counts) > MAX_RUNS:
@@ -171,18 +172,18 @@ def _variants(given: Given, samplers: Sequence[Level]) -> Iterator[Variant]:
     with_baseline = set()
     for size, sampler, count in itertools.product(sizes or [0], samplers, counts or [0]):
         with _blaming(sampler.source):
-            own = _over(given, sampler, is_sampler=True)
-            size = size or own.get("train_batch_size", DEFAULT_BATCH_SIZE)
-            count = count or own.get("n_quantiles", DEFAULT_QUANTILES)
-            feature = own.get("stratify_by") or DEFAULT_FEATURE
-            if (sizes or counts) and size % count and _needs_equal_quantiles(own, feature):
+            of_arm = _over(given, sampler, is_sampler=True)
+            size = size or of_arm.get("train_batch_size", DEFAULT_BATCH_SIZE)
+            count = count or of_arm.get("n_quantiles", DEFAULT_QUANTILES)
+            feature = of_arm.get("stratify_by") or DEFAULT_FEATURE
+            if (sizes or counts) and size % count and _needs_equal_quantiles(of_arm, feature):
                 log.warning("Left out of the sweep: J=%d does not divide B=%d.", count, size)
                 continue
-            variant = _variant(sampler.name, own, feature, size, count)
+            variant = _variant(sampler.name, of_arm, feature, size, count, begun)
         if size not in with_baseline:
             with_baseline.add(size)
             steady = {name: value for name, value in given.items() if name not in _SCHEDULE_FLAGS}
-            yield _variant(runs.BASELINE, steady, strata.NO_FEATURE, size, 1)
+            yield _variant(runs.BASELINE, steady, strata.NO_FEATURE, size, 1, begun)
         yield variant
     if not with_baseline:
         raise InputError("No J of --study_quantiles divides a batch size. Change either.")
@@ -196,36 +197,13 @@ def _needs_equal_quantiles(given: Given, feature: str) -> bool:
     return not is_free or bool({mixes.MIX_SNR, mixes.CROP_SNR}.intersection(names))
 
 
-def _variant(sampler: str, given: Given, feature: str, size: int, count: int) -> Variant:
+def _variant(
+    sampler: str, given: Given, feature: str, size: int, count: int, begun: Record | None
+) -> Variant:
     """All three batch flags are given, so that none is lowered to fit the data."""
     batches = {"stratify_by": feature, "train_batch_size": size, "n_quantiles": count}
-    config = Config({"report_examples": _EXAMPLES} | given | batches | {"spread_examples": True})
-    config.require("train_files")
-    return Variant(
-        sampler=sampler,
-        settings=config.training(),
-        report_examples=config["report_examples"],
-        shared=_as_stored(config, [*config.names(*_SHARED_GROUPS), *_SHARED_FLAGS]),
-        own=_as_stored(config, ARM_FLAGS),
-        flagfile=functools.partial(_flagfile, config),
-    )
-
-
-def _as_stored(config: Config, names: Sequence[str]) -> dict[str, Any]:
-    """As JSON holds them; it has no paths and no infinity."""
-    values = {f"--{name}": config[name] for name in names}
-    return {n: str(v) if isinstance(v, Path) or v == float("inf") else v for n, v in values.items()}
-
-
-def _flagfile(config: Config, settings: TrainingSettings) -> str:
-    folder = settings.run.checkpoint_dir
-    values: dict[str, Any] = dict.fromkeys(
-        ("summary_dir", "clean_dir", "noisy_dir", "enhanced_dir")
-    )
-    values |= {"checkpoint_dir": folder, "report_dir": folder / runs.SCORES_NAME}
-    values["random_seed"] = settings.batches.seed
-    for split, files in settings.sources.items():
-        values |= {f"{split}_files": files.speech or None, f"limit_{split}": files.limit}
-        values[f"{split}_noisy_dir"] = files.noisy or None
-    heading = "# One run of a study. se-tf study writes this anew whenever it starts the run.\n\n"
-    return heading + config.with_values(values).as_flagfile(*TRAINING_GROUPS, "Evaluation")
+    given = {"report_examples": _EXAMPLES} | given | batches | {"spread_examples": True}
+    if not given.get("train_files"):
+        raise InputError("--train_files is missing. Name CSVs or folders of speech.")
+    settings, used = defaults.completed(config.for_training(given, begun), begun)
+    return Variant(sampler=sampler, settings=settings, defaults=used)

@@ -8,11 +8,12 @@ import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from se_tf import models
-from se_tf.cli import flags, folders
+from se_tf.cli import config, flags, options
 from se_tf.cli.arguments import Given
 from se_tf.cli.flags import Flag
-from se_tf.models import checkpoints
+from se_tf.training import trained
 from se_tf.util.errors import InputError
+from se_tf.util.sections import Section
 
 _WIDTH = 100
 _HELP_COLUMN = 28
@@ -38,9 +39,17 @@ class Usage:
     positional: Sequence[str] = ()  # The flags that may be given as bare words, in their order.
     # Flags that choose another way of working, each with those that it leaves without effect.
     idle_with: Mapping[str, Callable[[Flag], bool]] = dataclasses.field(default_factory=dict)
+    takes_words: bool = False  # Then `main` also gets any number of bare words.
+    sections: flags.Sections = flags.SHARED
+
+    @classmethod
+    def of(cls, text: str | None, *kinds: type[Section]) -> "Usage":
+        """Returns that of a command which shares no flags with the others."""
+        sections = *kinds, options.Console
+        return cls(text, list(flags.table(kinds)), ["Console"], sections=sections)
 
     def used(self) -> list[Flag]:
-        table = flags.table()
+        table = flags.table(self.sections)
         rest = [
             flag
             for flag in table.values()
@@ -62,7 +71,7 @@ class Usage:
             for other, is_idle in self.idle_with.items():
                 if given.get(other) and is_idle(used[name]):
                     raise InputError(f"--{name} has no effect with --{other}. Drop one of them.")
-            if used[name].group in ("Model", "Sampler") or name == "load_evaluate":
+            if used[name].group in ("Model", "Inference") or name == "load_evaluate":
                 _check_with_model(name, given, is_trained="model" not in used)
 
     def help(self, is_full: bool = False) -> str:
@@ -87,14 +96,14 @@ class Usage:
         text = self.helps.get(flag.name) or meaning(flag)
         if flag.default is not None and flag.name not in self.helps:
             text += f" Default: {str(flag.default).lower()}."
-        return _entry(f"--{'[no]' * (flag.kind == 'switch')}{flag.name}", text)
+        return _entry(f"--{'[no]' if flag.setting.is_switch else ''}{flag.name}", text)
 
 
 def _check_with_model(name: str, given: Given, is_trained: bool) -> None:
     """An option of one model does nothing for another, and an export has none left."""
     model = given.get("model")
     if is_trained and not name.startswith("model"):
-        folder = checkpoints.CheckpointFolder(folders.trained(given))
+        folder = trained.folder_of(config.without_mixing(given))
         if folder.runs_on_onnx():
             raise InputError(f"--{name} has no effect with the model {folder.name}. Drop it.")
         model = folder.stored_spec().name if folder.spec_path.exists() else None
@@ -104,8 +113,7 @@ def _check_with_model(name: str, given: Given, is_trained: bool) -> None:
 
 
 def meaning(flag: Flag) -> str:
-    choices = flag.limits.choices if flag.limits and flag.kind == "choice" else ()
-    return flag.help + f" One of {', '.join(choices)}." * bool(choices)
+    return f"{flag.help} One of {', '.join(flag.words)}." if flag.words else flag.help
 
 
 def _entry(name: str, text: str) -> list[str]:
@@ -129,8 +137,8 @@ def _joined(names: Iterable[str]) -> list[str]:
     """Writes flags that differ only in a set, or in the end of a range, as a shell would."""
     families: dict[tuple[str, str], list[str]] = {}
     for name in names:
-        found = re.fullmatch(r"(|.*_)(train|dev|test|min|max)(_.*|)", name)
-        before, part, after = found.groups() if found else (name, "", "")
+        match = re.fullmatch(r"(|.*_)(train|dev|test|min|max)(_.*|)", name)
+        before, part, after = match.groups() if match else (name, "", "")
         families.setdefault((before, after), []).append(part)
     return [
         f"--{before}{'{' + ','.join(parts) + '}' if parts[1:] else parts[0]}{after}"

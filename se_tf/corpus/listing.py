@@ -9,8 +9,8 @@ from pathlib import Path
 
 from se_tf import audio
 from se_tf.corpus import tables
-from se_tf.corpus.settings import Paths
 from se_tf.util.errors import InputError
+from se_tf.util.paths import Paths, normalised, split_paths
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,6 @@ _OTHER_MEDIA = frozenset(
     ".m4p .3ga .weba .avi .wmv .asf .mpg .mpeg .ts .mts .m2ts .vob .mxf .flv .f4v .3gp .3g2 .ogv "
     ".dv .qt .qta .rm .braw .r3d".split()
 )
-_LONGEST_NAME = 255
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -54,41 +53,6 @@ class Entry:
 
     def describe(self, cause: str) -> str:
         return f"{self.place}: {self.path}: {cause}" if self.line else f"{self.path}: {cause}"
-
-
-def absolute(text: str | os.PathLike[str]) -> Path:
-    """Expands `~` and `$VARIABLE`, which no shell does for a flagfile."""
-    path = os.fspath(text)
-    if not os.path.lexists(path):
-        path = os.path.expandvars(os.path.expanduser(path))
-    return _normal(os.path.join(os.getcwd(), path))
-
-
-def _normal(path: str) -> Path:
-    # Dropping "link/.." as text would lead somewhere else than following it.
-    if ".." in path:
-        folder, name = os.path.split(path)
-        return Path(os.path.normpath(os.path.join(os.path.realpath(folder), name)))
-    return Path(path)
-
-
-def split_paths(paths: Paths) -> list[Path]:
-    """Splits text at the commas that are not part of an existing name."""
-    if not isinstance(paths, str):
-        return [absolute(p) for p in ([paths] if isinstance(paths, os.PathLike) else paths)]
-    pieces, found = paths.split(","), []
-    while pieces:
-        name, used = pieces[0].strip(), 1
-        for count in range(2, len(pieces) + 1):
-            path = absolute(text := ",".join(pieces[:count]).strip())
-            if os.path.lexists(path):
-                name, used = text, count
-            elif len(path.name) > _LONGEST_NAME or not os.path.isdir(path.parent):
-                break  # Nothing that begins like this exists.
-        pieces = pieces[used:]
-        if name:
-            found.append(absolute(name))
-    return found
 
 
 def list_audio(paths: Paths) -> list[Entry]:
@@ -126,7 +90,7 @@ def _row_path(folder: Path, name: str) -> Path:
     if not name.isascii():
         spellings += [unicodedata.normalize(form, spellings[0]) for form in ("NFC", "NFD")]
     paths = [os.path.join(folder, spelling) for spelling in dict.fromkeys(spellings)]
-    return _normal(next(filter(os.path.exists, paths), paths[0]) if paths[1:] else paths[0])
+    return normalised(next(filter(os.path.exists, paths), paths[0]) if paths[1:] else paths[0])
 
 
 def sort_folder(folder: Path, suffixes: frozenset[str]) -> tuple[list[Path], list[Path]]:

@@ -10,10 +10,11 @@ import numpy as np
 from se_tf.corpus import listing, pairing, tables
 from se_tf.corpus.listing import Entry
 from se_tf.corpus.settings import LoadSettings, Sources
-from se_tf.corpus.stores import disk_cache, measure, store
+from se_tf.corpus.stores import disk_cache, measure, store, tfio_support
 from se_tf.corpus.stores.store import Recordings
-from se_tf.util import atomic
+from se_tf.storage import atomic
 from se_tf.util.errors import InputError, named
+from se_tf.util.rates import DEFAULT_RATE_HZ
 
 log = logging.getLogger(__name__)
 
@@ -88,12 +89,17 @@ Listed = dict[str, dict[str, list[Entry]]]  # By split, then by role.
 
 
 def load(
-    sources: Mapping[str, Sources], settings: LoadSettings, check_overlap: bool = True
+    sources: Mapping[str, Sources],
+    settings: LoadSettings,
+    rate_hz: int = DEFAULT_RATE_HZ,
+    check_overlap: bool = True,
 ) -> Corpus:
     """Loads the splits that have speech."""
+    if settings.decoder == "tfio":
+        tfio_support.check_installed()
     listed, bad = _list_all(sources)
     faults: dict[Path, str] = {}
-    stores = _decode_all(listed, settings, faults)
+    stores = _decode_all(listed, settings, rate_hz, faults)
     for roles in listed.values():
         bad += _drop_bad_files(roles, faults, stores["speech"])
     bad = list({(entry.path, entry.place): (entry, cause) for entry, cause in bad}.values())
@@ -106,7 +112,7 @@ def load(
     splits = {}
     for name, roles in listed.items():
         for role, entries in roles.items():
-            if not entries and listing.split_paths(getattr(sources[name], role)):
+            if not entries and getattr(sources[name], role):
                 raise InputError(f"Every file of the {name} {role} is bad. Give usable files.")
         found = {
             role: Recordings(roles[role], stores[kind]) for role, kind in _STORE_OF_ROLE.items()
@@ -122,7 +128,7 @@ def _list_all(sources: Mapping[str, Sources]) -> tuple[Listed, list[tuple[Entry,
     listed: Listed = {}
     problems = []
     for name, given in sources.items():
-        if not listing.split_paths(given.speech):
+        if not given.speech:
             continue
         listed[name] = {}
         for role in _STORE_OF_ROLE:
@@ -153,14 +159,13 @@ def _list_all(sources: Mapping[str, Sources]) -> tuple[Listed, list[tuple[Entry,
 
 
 def _decode_all(
-    listed: Listed, settings: LoadSettings, faults: dict[Path, str]
+    listed: Listed, settings: LoadSettings, rate_hz: int, faults: dict[Path, str]
 ) -> dict[str, store.Store]:
     caches = {"speech": settings.speech_cache, "noise": settings.noise_cache}
     paths: dict[str, dict[Path, None]] = {kind: {} for kind in caches}
     for roles in listed.values():
         for role, entries in roles.items():
             paths[_STORE_OF_ROLE[role]].update(dict.fromkeys(entry.path for entry in entries))
-    rate_hz = settings.rate_hz
     lengths = {
         k: measure.read_headers(paths[k], rate_hz, faults) for k in paths if caches[k] is None
     }

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
-from se_tf.util import atomic
+from se_tf.storage import atomic
 from se_tf.util.errors import InputError
 
 PATH_COLUMN = "wav_filename"

@@ -28,8 +28,8 @@ class Enhancer:
     def load(cls, checkpoint_dir: str | os.PathLike[str] | None = None) -> "Enhancer":
         """Loads `shipped`, `shipped-offline`, or what `se-tf train` or `se-tf export` wrote."""
         name = checkpoints.SHIPPED_NAME if checkpoint_dir is None else checkpoint_dir
-        path = checkpoints.SHIPPED_FOLDERS.get(name) if isinstance(name, str) else None
-        folder = checkpoints.CheckpointFolder(path or Path(name).expanduser())
+        is_shipped = isinstance(name, str) and name in checkpoints.SHIPPED_FOLDERS
+        folder = checkpoints.CheckpointFolder(str(name) if is_shipped else Path(name).expanduser())
         if not folder.runs_on_onnx():
             return on_keras(folder, folder.read_spec(), folder.read_weights()[0])
         from se_tf.inference.onnx_network import OnnxNetwork

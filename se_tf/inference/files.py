@@ -3,18 +3,19 @@
 import dataclasses
 import logging
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from se_tf import audio
 from se_tf.corpus import listing
 from se_tf.inference.enhancer import Enhancer
+from se_tf.inference.settings import EnhanceSettings
 from se_tf.media import saving, tags
-from se_tf.util import atomic, progress
+from se_tf.storage import atomic
+from se_tf.util import progress
 from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -22,13 +23,13 @@ log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Cleaner:
-    """A model, with the arguments of `Enhancer.stream`, for the tracks of files."""
+    """Applies a model to the tracks of files."""
 
     enhancer: Enhancer
-    options: Mapping[str, Any]
+    settings: EnhanceSettings
 
     def cleaned(self, sound: audio.Sound, path: Path | None, track: int = 0) -> audio.Sound:
-        options = dict(self.options)
+        options = dataclasses.asdict(self.settings)
         if path and sound.format.channels > 1 and options.get("link_channels") is None:
             options["link_channels"] = tags.is_one_scene(path, track, sound.format.channels)
 

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from se_tf import models
-from se_tf.inference import cpu_kernels
+from se_tf.backend import cpu_kernels
 from se_tf.models import checkpoints
 from se_tf.models.base import Model
 from se_tf.util.errors import InputError

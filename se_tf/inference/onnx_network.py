@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 
 from se_tf.models import checkpoints
-from se_tf.util import sealing, versioned
+from se_tf.storage import sealing, versioned
 from se_tf.util.errors import InputError
 
 INPUTS, OUTPUTS = ("noisy", "state"), ["enhanced", "next_state"]

@@ -10,7 +10,7 @@ import av
 from av.container import InputContainer, OutputContainer
 from av.stream import Stream
 
-from se_tf.audio import demuxing
+from se_tf.audio.containers import demuxing
 from se_tf.audio.sound import UnsuitableError
 from se_tf.media import tags
 

@@ -13,7 +13,7 @@ import av
 import numpy as np
 from av.container import InputContainer, OutputContainer
 
-from se_tf.audio import demuxing, survey
+from se_tf.audio.containers import demuxing, survey
 from se_tf.audio.sound import FileFormat, UnsuitableError
 from se_tf.media import boxes, copying, tags
 

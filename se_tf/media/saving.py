@@ -16,10 +16,11 @@ import av
 import mutagen
 import numpy as np
 
-from se_tf.audio import chunks, reading, writing
+from se_tf.audio import reading, writing
+from se_tf.audio.containers import chunks
 from se_tf.audio.sound import AudioError, FileFormat, Sound, UnsuitableError
 from se_tf.media import muxing, tags
-from se_tf.util import atomic
+from se_tf.storage import atomic
 from se_tf.util.errors import DISK_FULL
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ import numpy as np
 from av.stream import Disposition, Stream
 from mutagen import flac, id3, mp3, mp4, ogg
 
-from se_tf.audio import chunks, demuxing, survey
+from se_tf.audio.containers import chunks, demuxing, survey
 from se_tf.media import boxes
 
 # Tags that describe one encoding of the sound, and would be wrong for another.

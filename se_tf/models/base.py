@@ -8,7 +8,8 @@ import keras
 import numpy as np
 from keras import ops
 
-Tensor = Any  # Of whichever backend Keras runs on.
+from se_tf.backend.kernels import Tensor
+
 Seeds = Callable[[], int]
 
 

@@ -15,13 +15,12 @@ import numpy as np
 
 from se_tf import models
 from se_tf.models.registry import MODELS
-from se_tf.util import atomic, versioned
-from se_tf.util.errors import InputError
+from se_tf.storage import atomic, migrations, versioned
+from se_tf.util.errors import InputError, named
 from se_tf.util.rates import DEFAULT_RATE_HZ, MODEL_RATE
 
 FORMAT_VERSION = 2  # Of model.json and of exports.
-_ARCHIVE_VERSION = 1
-FLAGS_NAME = "flags.txt"
+_WEIGHTS_VERSION, _STATE_VERSION = 1, 2
 ONNX_NAME = "model.onnx"
 FULL_BAND_ONNX_NAME = "full_band.onnx"  # The same model at 48 kHz, if it can run there.
 SHIPPED_NAME = "shipped"
@@ -42,19 +41,20 @@ def version_for(rate_hz: int) -> int:
 
 def stored_rate(value: Any) -> int:
     """Raises ValueError, which counts as damage, for a rate that no model has."""
-    if not MODEL_RATE.allows(rate_hz := DEFAULT_RATE_HZ if value is None else int(value)):
+    if not MODEL_RATE.allows(rate_hz := int(value)):
         raise ValueError(rate_hz)
     return rate_hz
 
 
 class CheckpointFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, place: Path | str) -> None:
+        """`place` is a folder or, as text, the name of a shipped model."""
+        self.path = path = SHIPPED_FOLDERS.get(place, Path(place))  # type: ignore[arg-type]
         self.spec_path = path / "model.json"
         self.weights_path = path / "weights.npz"
         self.onnx_path = path / ONNX_NAME
         self.is_shipped = path in SHIPPED_FOLDERS.values()
-        self.name = next((n for n, own in SHIPPED_FOLDERS.items() if own == path), str(path))
+        self.name = next((n for n, folder in SHIPPED_FOLDERS.items() if folder == path), str(path))
 
     def runs_on_onnx(self) -> bool:
         """A run's own weights win over an export beside them, which may be older."""
@@ -65,11 +65,13 @@ class CheckpointFolder:
         """Keeps other runs from writing here. The system frees the lock of a killed process."""
         if self.is_shipped:
             raise InputError(
-                f"--checkpoint_dir={self.name} cannot be trained in. Name a new folder, with "
-                f"--load_checkpoint_dir={self.name}."
+                f"{named('checkpoint_dir', self.name)} cannot be trained in. Name a new folder, "
+                f"with {named('load_checkpoint_dir', self.name)}."
             )
         if self.path.is_file():
-            raise InputError(f"{self.path}: this is a file. --checkpoint_dir needs a folder.")
+            raise InputError(
+                f"{self.path}: this is a file. {named('checkpoint_dir')} needs a folder."
+            )
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / "lock")
         try:
@@ -77,7 +79,7 @@ class CheckpointFolder:
         except filelock.Timeout:
             raise InputError(
                 f"{self.path}: another run is training in this folder. Wait for it, or use "
-                "another --checkpoint_dir."
+                f"another {named('checkpoint_dir')}."
             ) from None
         try:
             atomic.remove_partial_files(self.path)
@@ -99,7 +101,9 @@ class CheckpointFolder:
         content = versioned.read_json(self.spec_path, FORMAT_VERSION)
         with versioned.reading(self.spec_path):
             name, size, settings = str(content["name"]), content["size"], dict(content["settings"])
-            return models.ModelSpec(name, size, settings, stored_rate(content.get("rate_hz")))
+            return models.ModelSpec(
+                name, size, settings, stored_rate(migrations.model_rate_hz(content))
+            )
 
     def read_spec(self) -> models.ModelSpec:
         spec = self.stored_spec()
@@ -108,7 +112,7 @@ class CheckpointFolder:
         return dataclasses.replace(spec, settings=defaults | spec.settings)
 
     def write_weights(self, weights: Arrays, about: dict[str, Any]) -> None:
-        _write_archive(self.weights_path, weights, about)
+        _write_archive(self.weights_path, weights, about, _WEIGHTS_VERSION)
 
     def read_weights(self, which: str = "auto") -> tuple[Arrays, dict[str, Any]]:
         """`best` is the saved model, `last` the newest state's average, `auto` tries both."""
@@ -125,21 +129,27 @@ class CheckpointFolder:
         return sorted(self.path.glob("state-" + "[0-9]" * 10 + ".npz"))
 
     def write_state(self, step: int, arrays: Arrays, header: dict[str, Any], keep: int) -> None:
-        _write_archive(self.path / f"state-{step:010d}.npz", arrays, header)
+        _write_archive(self.path / f"state-{step:010d}.npz", arrays, header, _STATE_VERSION)
         for old in self.states()[:-keep] if keep else ():
             old.unlink()
 
     def read_identity(self) -> dict[str, Any]:
-        """The settings and data of the run that has begun here, if one has."""
-        states = self.states()
-        return _read_archive(states[-1], _HEADER)[1]["identity"] if states else {}
+        """Returns the settings and data of the run that has begun here, if one has."""
+        state = self.read_state(_HEADER)
+        return state[1]["identity"] if state else {}
 
-    def read_state(self) -> tuple[Arrays, dict[str, Any]] | None:
-        return _read_archive(states[-1]) if (states := self.states()) else None
+    def read_state(self, prefix: str = "") -> tuple[Arrays, dict[str, Any]] | None:
+        """Returns the newest state's header, and its arrays whose names begin with `prefix`."""
+        if not (states := self.states()):
+            return None
+        arrays, header = _read_archive(states[-1], prefix)
+        with _reading(states[-1]):
+            header["identity"] = migrations.state_identity(header["identity"], self.path)
+        return arrays, header
 
 
-def _write_archive(path: Path, arrays: Arrays, header: dict[str, Any]) -> None:
-    text = json.dumps({"format_version": _ARCHIVE_VERSION, **header})
+def _write_archive(path: Path, arrays: Arrays, header: dict[str, Any], version: int) -> None:
+    text = json.dumps({"format_version": version, **header})
     members: dict[str, Any] = {_HEADER: np.frombuffer(text.encode(), np.uint8), **arrays}
     with atomic.writing(path) as file:
         np.savez(file, **members)
@@ -147,7 +157,8 @@ def _write_archive(path: Path, arrays: Arrays, header: dict[str, Any]) -> None:
 
 def _read_archive(path: Path, prefix: str = "") -> tuple[Arrays, dict[str, Any]]:
     with _reading(path), open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
-        header = versioned.checked(path, json.loads(archive[_HEADER].tobytes()), _ARCHIVE_VERSION)
+        newest = _STATE_VERSION if path.name.startswith("state-") else _WEIGHTS_VERSION
+        header = versioned.checked(path, json.loads(archive[_HEADER].tobytes()), newest)
         names = [name for name in archive.files if name != _HEADER and name.startswith(prefix)]
         return {name.removeprefix(prefix): archive[name] for name in names}, header
 

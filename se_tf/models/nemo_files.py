@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from se_tf import models
+from se_tf.backend import runtime
 from se_tf.models import nemo
-from se_tf.util import runtime
 from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)

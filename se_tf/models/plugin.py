@@ -42,7 +42,7 @@ def register_model(
         Setting(0.0, low=0).check("learning_rate", learning_rate)
         optimizer["learning_rate"] = float(learning_rate)
 
-    def seeded(*, rate_hz: int, seed: int, policy: str, **arguments: Any) -> "Model":
+    def seeded(size: str, /, *, rate_hz: int, seed: int, policy: str, **arguments: Any) -> "Model":
         try:
             inspect.signature(build).bind(rate_hz=rate_hz, **arguments)
         except TypeError as error:

@@ -20,11 +20,11 @@ Arguments = Mapping[str, Any]
 class Recipe:
     """What is known of a model before it is built."""
 
-    build: Callable[..., "Model"]  # Takes rate_hz, seed, policy, a size's arguments and options.
+    build: Callable[..., "Model"]  # Takes the size, rate_hz, seed, policy, arguments and options.
     sizes: Mapping[str, Arguments]  # The first is the default.
-    # More arguments, each of which is a flag. A sampler's can be changed after training.
+    # More arguments, each of which is a flag. The second kind can be changed after training.
     options: Mapping[str, Setting] = dataclasses.field(default_factory=dict)
-    sampler_options: Mapping[str, Setting] = dataclasses.field(default_factory=dict)
+    inference_options: Mapping[str, Setting] = dataclasses.field(default_factory=dict)
     optimizer: Arguments = dataclasses.field(default_factory=dict)  # Of OptimizerSettings.
     optimizer_by_size: Mapping[str, Arguments] = dataclasses.field(default_factory=dict)
     is_causal: bool = False
@@ -37,7 +37,7 @@ class Recipe:
 
     @property
     def default_options(self) -> dict[str, Any]:
-        return {name: s.default for name, s in {**self.options, **self.sampler_options}.items()}
+        return {name: s.default for name, s in {**self.options, **self.inference_options}.items()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,19 +60,22 @@ class ModelSpec:
 
     def updated(self, options: Arguments) -> "ModelSpec":
         """Takes those of `options` that this model has."""
-        own = recipe(self.name).default_options
-        taken = {key: value for key, value in options.items() if key in own}
+        known = recipe(self.name).default_options
+        taken = {key: value for key, value in options.items() if key in known}
         return dataclasses.replace(self, settings={**self.settings, **taken})
 
 
 MODELS: Registry[Recipe] = Registry("model")
 
 
-def add(name: str, where: str, **about: Any) -> None:
-    """Registers one of se_tf's models. `where` is `module:class`, imported when it is built."""
-    module, _, attribute = where.partition(":")
+def add(name: str, where: str | Mapping[str, str], **about: Any) -> None:
+    """Registers one of se_tf's models.
 
-    def build(**arguments: Any) -> "Model":
+    `where` is `module:class`, or that for each size. It is imported when the model is built.
+    """
+
+    def build(size: str, **arguments: Any) -> "Model":
+        module, _, attribute = (where if isinstance(where, str) else where[size]).partition(":")
         return getattr(importlib.import_module(module), attribute)(**arguments)
 
     MODELS.add(name, Recipe(build=build, **about), build)
@@ -105,4 +108,4 @@ def build(model: ModelSpec, *, seed: int = 0, precision: str = "float32") -> "Mo
     """Returns a network with fresh weights that depend on `seed` alone."""
     policy = precision if precision == "float32" else f"mixed_{precision}"
     make = recipe(model.name).build
-    return make(**model.settings, rate_hz=model.rate_hz, seed=seed, policy=policy)
+    return make(model.size, **model.settings, rate_hz=model.rate_hz, seed=seed, policy=policy)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from keras import ops
 
-from se_tf.models import kernels
+from se_tf.backend import kernels
 from se_tf.models.base import Tensor
 
 Spectrum = tuple[Tensor, Tensor]

@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from se_tf.util import atomic
+from se_tf.storage import atomic
 
 
 def data_url(kind: str, content: bytes) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from se_tf.corpus import tables
-from se_tf.util import atomic
+from se_tf.storage import atomic
 
 _LATEX = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#_{}"}

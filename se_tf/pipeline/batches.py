@@ -16,6 +16,7 @@ from se_tf.corpus.splits import Split
 from se_tf.pipeline import python_calls
 from se_tf.pipeline.draws import Draws
 from se_tf.pipeline.mixing import applying, mixer, records
+from se_tf.pipeline.mixing.effects import SPEECH_EDITS
 from se_tf.pipeline.mixing.effects.base import Resampling
 from se_tf.pipeline.mixing.plan import MixPlan, MixPlanner, check_strata, key_of
 from se_tf.pipeline.mixing.settings import FOR_TRAINING, UNTOUCHED, MixSettings
@@ -285,7 +286,7 @@ class Batches:
             for effect in self._planner.effects
             if signal in effect.signals
             and not isinstance(effect, Resampling)
-            and edits == (effect.edits_speech and signal == "speech")
+            and edits == (effect.name in SPEECH_EDITS and signal == "speech")
         ]
         if not effects:
             return rows

@@ -9,6 +9,7 @@ from se_tf.audio import writing
 from se_tf.corpus import tables
 from se_tf.corpus.splits import Split
 from se_tf.pipeline.mixing import records
+from se_tf.storage import atomic
 from se_tf.util import progress
 from se_tf.util.errors import InputError
 
@@ -25,8 +26,8 @@ def check_room(folder: Path, split: Split, crop_seconds: float, epochs: int, bit
     needed = bits // 8 * len(SIDES) * samples * epochs
     if needed > (free := shutil.disk_usage(folder).free):
         raise InputError(
-            f"{folder}: {epochs} epoch(s) of mixes need {needed / 1e9:.1f} GB and the disk has "
-            f"{free / 1e9:.1f} GB free. Lower --epochs."
+            f"{atomic.final(folder)}: {epochs} epoch(s) of mixes need {needed / 1e9:.1f} GB and "
+            f"the disk has {free / 1e9:.1f} GB free. Lower --epochs."
         )
 
 

@@ -4,8 +4,8 @@ import os
 
 import tensorflow as tf
 
-from se_tf.corpus import listing, splits
-from se_tf.corpus.settings import LoadSettings, Paths, Sources
+from se_tf.corpus import splits
+from se_tf.corpus.settings import LoadSettings, Sources
 from se_tf.pipeline.batches import Batches
 from se_tf.pipeline.mixing.settings import MixSettings
 from se_tf.pipeline.sampling import strata
@@ -16,7 +16,8 @@ from se_tf.pipeline.sampling.settings import (
     BatchSettings,
 )
 from se_tf.util.errors import InputError
-from se_tf.util.rates import DEFAULT_RATE_HZ
+from se_tf.util.paths import Paths, absolute, split_paths
+from se_tf.util.rates import DEFAULT_RATE_HZ, MODEL_RATE
 
 _KEYS = ("noisy", "clean", "length", "snr_db", "quantile", "row", "wav_filename", "transcript")
 
@@ -48,7 +49,7 @@ class MixedBatches:
         evaluation: bool = False,
         bucket_by_length: bool = False,
     ) -> None:
-        if not listing.split_paths(speech):
+        if not split_paths(speech):
             raise InputError("speech: names no file. Give a CSV or a folder.")
         if not isinstance(mix, MixSettings | None):
             raise InputError(f"mix={mix!r}: must be an se_tf.MixSettings.")
@@ -75,15 +76,16 @@ class MixedBatches:
         sources = Sources(
             speech=speech, noise=noise, talkers=talkers, impulse_responses=impulse_responses
         )
-        cache = listing.absolute(cache_dir) if cache_dir else None
+        cache = absolute(cache_dir) if cache_dir else None
         load = LoadSettings(
             speech_cache=cache,
             noise_cache=cache,
             skip_bad_files=skip_bad_files,
-            rate_hz=model_rate_hz,
         )
         name, mix = "test" if evaluation else "train", mix or MixSettings()
-        split = splits.load({name: sources}, load).splits[name]
+        split = splits.load(
+            {name: sources}, load, MODEL_RATE.check("model_rate_hz", model_rate_hz)
+        ).splits[name]
         self._evaluation_size = (batch_size or DEFAULT_BATCH_SIZE) if evaluation else 0
         if evaluation:
             self._batches = Batches.for_evaluation(split, mix, seed)

@@ -3,18 +3,18 @@
 import weakref
 from collections.abc import Sequence
 
-import tensorflow as tf
-
+from se_tf.backend import tf
+from se_tf.backend.tf import Tensor
 from se_tf.corpus.stores.store import Recordings, Store
 
 # A batch of audio as one float32 [samples] tensor for each row. TensorFlow spreads an op on a
 # whole batch over its threads, which triples its CPU time; a row stays in one core's cache.
-Rows = Sequence[tf.Tensor]
+Rows = Sequence[Tensor]
 
-_variables: "weakref.WeakKeyDictionary[Store, tf.Variable]" = weakref.WeakKeyDictionary()
+_variables: weakref.WeakKeyDictionary[Store, Tensor] = weakref.WeakKeyDictionary()
 
 
-def _as_variable(store: Store) -> tf.Variable:
+def _as_variable(store: Store) -> Tensor:
     """Shares the store's memory. tf.data would copy a constant every time an epoch starts."""
     if store not in _variables and store.samples is not None:
         with tf.device("CPU:0"):
@@ -40,9 +40,7 @@ class Windows:
         else:
             self._samples = _as_variable(recordings.store)
 
-    def read(
-        self, files: tf.Tensor, offsets: tf.Tensor, lengths: tf.Tensor, width: int | tf.Tensor
-    ) -> Rows:
+    def read(self, files: Tensor, offsets: Tensor, lengths: Tensor, width: int | Tensor) -> Rows:
         """Returns a row of `width` for each of `files`, flattened, with zeros after its length."""
         paddings = tf.unstack((width - tf.reshape(lengths, [-1, 1, 1])) * [0, 1])
         rows = list(map(tf.pad, self.pieces(files, offsets, lengths), paddings))
@@ -50,7 +48,7 @@ class Windows:
             row.set_shape([width if isinstance(width, int) else None])
         return rows
 
-    def pieces(self, files: tf.Tensor, offsets: tf.Tensor, lengths: tf.Tensor) -> Rows:
+    def pieces(self, files: Tensor, offsets: Tensor, lengths: Tensor) -> Rows:
         """The same windows, each at its own length."""
         files, offsets, lengths = (tf.reshape(x, [-1, 1]) for x in (files, offsets, lengths))
         if self._decoder:
@@ -72,5 +70,5 @@ class Windows:
         return pieces
 
 
-def _slices(arrays: list[tf.Tensor], starts: tf.Tensor, lengths: tf.Tensor) -> list[tf.Tensor]:
+def _slices(arrays: list[Tensor], starts: Tensor, lengths: Tensor) -> list[Tensor]:
     return list(map(tf.slice, arrays, tf.unstack(starts), tf.unstack(lengths)))

@@ -11,7 +11,7 @@ from se_tf.audio import writing
 from se_tf.scoring import signals
 from se_tf.scoring.metrics.base import Metric
 from se_tf.scoring.utterances import Row, Utterance
-from se_tf.util import atomic
+from se_tf.storage import atomic
 
 CLIP_SECONDS = 10
 _CHOSEN_IN_PAGE = 3

@@ -22,7 +22,8 @@ from se_tf.scoring import lag, signals
 from se_tf.scoring.metrics import high_band
 from se_tf.scoring.utterances import Signal, Utterance
 from se_tf.util import rates
-from se_tf.util.errors import InputError
+from se_tf.util.errors import InputError, named
+from se_tf.util.paths import Paths, joined
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class ReadyMade:
     sides: dict[str, list[Entry | None]]
 
     @classmethod
-    def find(cls, sources: Mapping[str, str], limit: int) -> "ReadyMade":
+    def find(cls, sources: Mapping[str, Paths], limit: int) -> "ReadyMade":
         (first, source), *others = sources.items()
         references = listing.list_audio(source)
         sides: dict[str, list[Entry | None]] = {first: [*references]}
@@ -45,12 +46,16 @@ class ReadyMade:
             sides[side] = matches = pairing.counterparts(references, found)
             if not any(matches):
                 raise InputError(
-                    f"--{side}_dir={folder}: no file has the name of a file in {source}, such "
-                    f"as {references[0].path.name}. Use the same names in both."
+                    f"{named(f'{side}_dir', joined(folder))}: no file has the name of a file in "
+                    f"{joined(source)}, such as {references[0].path.name}. Use the same names "
+                    "in both."
                 )
             if extra := len(found) - len({match.path for match in matches if match}):
                 log.warning(
-                    "%s: %d file(s) have no %s file and are not scored.", folder, extra, first
+                    "%s: %d file(s) have no %s file and are not scored.",
+                    joined(folder),
+                    extra,
+                    first,
                 )
         return cls({side: own[: limit or None] for side, own in sides.items()})
 

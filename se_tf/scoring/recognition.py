@@ -14,8 +14,8 @@ from se_tf.scoring import signals
 from se_tf.scoring.metrics.base import Score
 from se_tf.scoring.metrics.wer import WER
 from se_tf.scoring.utterances import Utterance
-from se_tf.util import runtime
 from se_tf.util.errors import InputError, named
+from se_tf.util.quiet import quiet
 from se_tf.util.registry import Registry, plugin_remedy
 
 Transcribe = Callable[[np.ndarray, int], str]
@@ -38,7 +38,7 @@ def register_recognizer(name: str, transcribe: Transcribe) -> None:
 
 
 def _from_transformers(name: str, language: str) -> Transcribe:
-    with runtime.quiet():
+    with quiet():
         import transformers
 
     transformers.logging.set_verbosity_error()

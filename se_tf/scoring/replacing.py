@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from se_tf.scoring import report
-from se_tf.util import atomic, versioned
-from se_tf.util.errors import InputError
+from se_tf.storage import atomic, versioned
+from se_tf.util.errors import InputError, named
 
 EXAMPLES_NAME, SKIPPED_NAME = "examples", "skipped.csv"
 _EXAMPLE = re.compile(r"\w+_\d+_(clean|noisy|enhanced)\.wav")
@@ -55,7 +55,8 @@ def check(folder: Path, evaluation: Evaluation, is_runs_own: bool = False) -> No
         cause = evaluation.difference(summary["evaluation"])
     if cause:
         raise InputError(
-            f"{folder}: holds a report {cause}. Name another --report_dir, or add --overwrite."
+            f"{folder}: holds a report {cause}. Name another {named('report_dir')}, or add "
+            f"{named('overwrite', True)}."
         )
 
 

@@ -15,7 +15,7 @@ from se_tf.scoring import metrics, utterances
 from se_tf.scoring.examples import Examples
 from se_tf.scoring.metrics.base import Metric
 from se_tf.scoring.utterances import Row
-from se_tf.util import atomic, versioned
+from se_tf.storage import atomic, versioned
 from se_tf.util.rates import DEFAULT_RATE_HZ
 
 log = logging.getLogger(__name__)

@@ -37,7 +37,7 @@ def from_mixes(
 ) -> Iterator[Utterance]:
     for example in examples:
         labels, noisy = example["record"], example["noisy"]
-        for column in ("quantile", "offset_samples", "filtered"):  # These describe training.
+        for column in ("quantile", "offset_samples"):  # These describe training.
             del labels[column]
         yield Utterance(labels, example["clean"], noisy, enhance(noisy, rate_hz), rate_hz)
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from se_tf.analysis import paired
+from se_tf.analysis.wording import amount, listed, p_text
 from se_tf.pages.tabular import Table, signed, span
 from se_tf.scoring.metrics import METRICS
-from se_tf.scoring.metrics.base import Metric
-from se_tf.study import paired
 from se_tf.study.results import ALL, Block
 from se_tf.study.runs import Arm
 
@@ -137,25 +137,15 @@ def _measured(comparison: Comparison) -> str:
 
 def _design(comparison: Comparison) -> str:
     arm = comparison.arm
-    feature = next(iter(comparison.block.arms[arm].values())).runs[0].own.get("--stratify_by")
+    feature = (
+        next(iter(comparison.block.arms[arm].values())).runs[0].settings["batches.stratify_by"]
+    )
     kind = f"batches stratified by {feature or arm.sampler}"
     kind = f"the batches of {arm.sampler}" if feature == "none" else kind
     return (
         f"This compares models that were trained on {kind} with ones trained on random batches, "
         f"over {comparison.seeds} seed(s) and {comparison.utterances} test utterance(s)."
     )
-
-
-def amount(metric: Metric, value: float) -> str:
-    return " ".join(filter(None, [f"{value:.{metric.study_decimals}f}", metric.unit, metric.title]))
-
-
-def listed(words: Sequence[str], last: str = "and") -> str:
-    return f"{', '.join(words[:-1])} {last} {words[-1]}" if words[1:] else words[0]
-
-
-def p_text(p: float | None) -> str:
-    return "–" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def table(comparisons: Sequence[Comparison]) -> Table:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from se_tf.analysis import ranking
 from se_tf.corpus import features, listing, splits, tables
 from se_tf.corpus.listing import Entry
 from se_tf.corpus.settings import LoadSettings, Sources
@@ -13,7 +14,7 @@ from se_tf.corpus.splits import Split
 from se_tf.corpus.stores.store import Recordings
 from se_tf.pipeline.mixing.settings import MixSettings, degrades
 from se_tf.pipeline.sampling.strata import Strata
-from se_tf.study import folds, ranking
+from se_tf.study import folds
 from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ class Fold:
 def load(
     sources: Mapping[str, Sources],
     settings: LoadSettings,
+    rate_hz: int,
     mix: MixSettings,
     count: int,
     group_by: str | None,
@@ -68,7 +70,7 @@ def load(
     else:
         _warn_of_few_speakers(listed)
 
-    loaded = splits.load(sources, settings, check_overlap=not cut).splits
+    loaded = splits.load(sources, settings, rate_hz, check_overlap=not cut).splits
     speech = loaded["test"].speech
     speakers = tables.parse_labels([entry.speaker for entry in speech.entries])
     labels = {"speaker": speakers, "group": _groups(speech.entries, group_by)}

@@ -1,10 +1,9 @@
 """What a study compares, as typed settings."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
 
-from se_tf.training.settings import TrainingSettings
+from se_tf.training.settings import Settings
+from se_tf.util.sections import Values
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -12,17 +11,12 @@ class Variant:
     """One way to compose batches. It is trained once for each seed and fold."""
 
     sampler: str
-    settings: TrainingSettings  # With the batch size, the feature and its quantiles all given.
-    report_examples: int
-    # The settings by the names that the user knows, as a run's record stores them: those that all
-    # variants of a cell must share, and its own.
-    shared: dict[str, Any]
-    own: dict[str, Any]
-    flagfile: Callable[[TrainingSettings], str]  # What `se-tf train` is given for one of its runs.
+    settings: Settings  # Complete, with the batch size, the feature and its quantiles all given.
+    defaults: Values  # Those that completed them.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Cell:
+class Experiment:
     """One data set and model. Each batch size has a variant with random batches."""
 
     dataset: str
@@ -34,5 +28,5 @@ class Cell:
 
 @dataclasses.dataclass(frozen=True)
 class Design:
-    cells: list[Cell]
+    experiments: list[Experiment]
     seeds: list[int]

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from se_tf.analysis.parts import noise_kinds, snr_bands
 from se_tf.pages.tabular import Table, signed
-from se_tf.scoring import report
 from se_tf.scoring.metrics import METRICS
 from se_tf.study.results import ALL, Block
 from se_tf.study.runs import BASELINE, Arm
@@ -127,18 +127,6 @@ def breakdowns(block: Block) -> Iterator[Breakdown]:
         yield Breakdown(block, "snr", "SNR, dB", parts, list(block.arms))
     if parts := noise_kinds(block.first.labels["noise"]):
         yield Breakdown(block, "noise", "kind of noise", parts, list(block.arms))
-
-
-def snr_bands(snr_db: np.ndarray) -> dict[str, np.ndarray]:
-    width = report.SNR_BAND_DB
-    bands = np.floor(snr_db.round(2) / width) * width + 0  # Not -0.
-    lows = np.unique(bands[~np.isnan(bands)])
-    return {f"{low:g} to {low + width:g}".replace("-", "−"): bands == low for low in lows}
-
-
-def noise_kinds(folders: np.ndarray) -> dict[str, np.ndarray]:
-    kinds = [set(cell.split("|")) - {""} for cell in folders.tolist()]
-    return {kind: np.array([kind in own for own in kinds]) for kind in sorted(set().union(*kinds))}
 
 
 def breakdown_tables(blocks: Sequence[Block], found: Sequence[Breakdown]) -> dict[str, Table]:

@@ -26,12 +26,12 @@ def overview(folder: runs.StudyFolder, plan: Sequence[PlannedRun]) -> str:
         arms.setdefault((planned.run.dataset, planned.run.model, planned.run.arm), []).append(
             planned
         )
-    for (dataset, model, arm), own in arms.items():
-        numbers = [arm.batch_size, arm.n_quantiles, own[0].run.fold and own[0].run.folds]
-        numbers += [max(planned.work.steps for planned in own), len(own)]
-        numbers.append(sum(folder.is_finished(planned.run) for planned in own))
+    for (dataset, model, arm), of_arm in arms.items():
+        numbers = [arm.batch_size, arm.n_quantiles, of_arm[0].run.fold and of_arm[0].run.folds]
+        numbers += [max(planned.work.steps for planned in of_arm), len(of_arm)]
+        numbers.append(sum(folder.is_finished(planned.run) for planned in of_arm))
         cells = ["-" if number is None else f"{number:,}" for number in numbers]
-        feature = own[0].run.own["--stratify_by"]
+        feature = of_arm[0].run.settings["batches.stratify_by"]
         is_named = arm == arm.baseline or feature == arm.sampler
         table.add([dataset, model, arm.sampler + f" (by {feature})" * (not is_named), *cells], {})
     seeds = list(dict.fromkeys(planned.run.seed for planned in plan))
@@ -53,14 +53,14 @@ def estimate(folder: runs.StudyFolder, left: Sequence[PlannedRun], parallel: int
         seconds.append(timings[model].seconds(planned.work, done))
         size += 0 if done else timings[model].disk_bytes(planned.work)
     lanes = [0.0] * parallel
-    for own in seconds:
-        lanes[lanes.index(min(lanes))] += own
+    for duration in seconds:
+        lanes[lanes.index(min(lanes))] += duration
     existing = next(filter(Path.exists, itertools.chain([folder.path], folder.path.parents)))
     if size > (free := shutil.disk_usage(existing).free):
         log.warning(
             "%s has only %.1f GB free. Make room, or lower --max_to_keep.", existing, free / 1e9
         )
-    may_stop = any(planned.run.shared["--early_stop"] for planned in left)
+    may_stop = any(planned.settings.run.early_stop for planned in left)
     return (
         f"Estimate: {len(left)} run(s) left, {len(lanes)} at a time, in about "
         f"{cost.duration(max(lanes))} on this machine{' unless they stop early' * may_stop}, and "
@@ -70,10 +70,10 @@ def estimate(folder: runs.StudyFolder, left: Sequence[PlannedRun], parallel: int
 
 def _timed(planned: PlannedRun, parallel: int) -> cost.Timing:
     with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, runner.FLAGS_NAME)
-        path.write_text(planned.flagfile, encoding="utf-8")
+        path = Path(scratch, runner.PLANNED_NAME)
+        runner.write_planned(path, planned.settings)
         slot = runner.slots(parallel)[0]
-        with slot.start("se_tf.cli.commands.time_steps", path, subprocess.PIPE) as process:
+        with slot.start(path, subprocess.PIPE, "--only_time") as process:
             output = process.communicate()[0].decode(errors="replace")
     if process.returncode:
         raise InputError(f"{planned.run.model}: {runner.failure(output, process.returncode)}")

@@ -1,16 +1,20 @@
 """Writes a study's report: one page that needs no other file, and its tables and figures."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from se_tf.pages import markup, media
+from se_tf.analysis import ranking, ranking_plots
+from se_tf.pages import markup, media, plots
 from se_tf.scoring.metrics import METRICS
 from se_tf.scoring.report import rates_in_words
-from se_tf.study import clips, comparisons, figures, means, ranking, runs
+from se_tf.storage import atomic
+from se_tf.study import clips, comparisons, figures, means, runs
 from se_tf.study.results import Block, Results
-from se_tf.util import atomic
+from se_tf.training.settings import Settings
+from se_tf.util import spelling
 
 PAGE_NAME = "report.html"
 _CLIPS_OF_BLOCK = 3
@@ -38,10 +42,10 @@ def write(results: Results) -> str:
     shown: dict[str, list[dict[str, str]]] = {}
 
     def plot(kind: str, block: Block, draw: Callable[..., None], what: Any, name: str = "") -> None:
-        content = figures.svg(draw, what)
+        content = plots.svg(draw, what)
         stem = "-".join(map(runs.folder_name, (block.dataset, block.model, name or kind)))
         atomic.write_text(folder / "figures" / f"{stem}.svg", content.decode())
-        urls = {"url": content, "narrow_url": figures.svg(draw, what, True)}
+        urls = {"url": content, "narrow_url": plots.svg(draw, what, True)}
         shown.setdefault(kind, []).append(
             {key: markup.data_url("image/svg+xml", svg) for key, svg in urls.items()}
             | {"title": block.title, "name": name or kind}
@@ -52,8 +56,8 @@ def write(results: Results) -> str:
             plot("differences", block, figures.differences, own)
         plot("curves", block, figures.learning_curves, block)
         if (ranked := rankings[block.dataset, block.model]).by_feature:
-            plot("ranking", block, figures.associations, ranked)
-            plot("ranking", block, figures.scatter, ranked, "scatter")
+            plot("ranking", block, ranking_plots.associations, ranked)
+            plot("ranking", block, ranking_plots.scatter, ranked, "scatter")
     for found in parts:
         name = f"by {found.title if found.kind == 'quantile' else found.kind}"
         plot(found.kind, found.block, figures.breakdown, found, name)
@@ -120,12 +124,12 @@ def _notes(results: Results, compared: Sequence[comparisons.Comparison]) -> Iter
                 "left out of that comparison. Each run's scores.csv says why."
             )
         shared = block.first.runs[0].shared
-        cap = shared["--max_steps"]
+        cap = shared["run.max_steps"]
         histories = [
             h for seeds in block.arms.values() for t in seeds.values() for h in t.histories
         ]
         ends = [history[-1] for history in histories if history]
-        if early := sum(e["step"] != cap and e["epoch"] + 1 < shared["--epochs"] for e in ends):
+        if early := sum(e["step"] != cap and e["epoch"] + 1 < shared["run.epochs"] for e in ends):
             yield f"{block.title}: {early} run(s) stopped early, so the arms' steps may differ."
 
 
@@ -146,8 +150,8 @@ def _unscored(block: Block) -> Iterator[str]:
 def _design(block: Block) -> dict[str, Any]:
     trained, arms = block.first, {}
     for arm, seeds in block.arms.items():
-        own = next(iter(seeds.values())).runs[0].own
-        arms[block.label(arm)] = ", ".join(map(str, seeds)), _flags(own)
+        of_arm = next(iter(seeds.values())).runs[0].of_arm
+        arms[block.label(arm)] = ", ".join(map(str, seeds)), _flags(of_arm)
     return {
         "title": block.title,
         "utterances": len(trained.snr_db),
@@ -160,7 +164,9 @@ def _design(block: Block) -> dict[str, Any]:
 
 
 def _flags(values: dict[str, Any]) -> str:
-    return " ".join(f"{name}={value}" for name, value in values.items() if value is not None)
+    return " ".join(
+        itertools.starmap(spelling.line, spelling.by_flag(values, Settings.declared()).items())
+    )
 
 
 def _examples(results: Results) -> Iterator[dict[str, Any]]:

@@ -134,37 +134,38 @@ def scores_path(folder: StudyFolder, run: Run) -> Path:
 
 
 def _aligned(folder: StudyFolder, finished: Sequence[Run]) -> dict[str, Ordered]:
-    """Each run's scores, and the order of their rows that is the order of its test set.
+    """Returns each run's scores, and the order of their rows that is the order of its test set.
 
-    A file may have been sorted since. Reports number their rows; for older ones that do not, the
-    order is the commonest of those that have the test set's speakers in their places.
+    A file may have been sorted since. Reports number their rows; among older ones that do not, the
+    first that has the test set's speakers in their places gives the order.
     """
     groups = collections.defaultdict(list)
     for run in finished:
         groups[run.dataset, run.model, run.fold].append(run)
-    found = {}
+    aligned = {}
     for group in groups.values():
-        reports = [_read(scores_path(folder, run), len(run.test["speaker"])) for run in group]
-        keys, votes = stored.identities(reports), collections.Counter[tuple[object, ...]]()
-        for run, scores, own in zip(group, reports, keys, strict=True):
-            is_numbered = "row" in scores.columns
-            order = np.argsort(scores.numbers("row"), kind="stable")
-            speakers = np.array(scores.texts("speaker"))[order].tolist()
-            if is_numbered or not any(speakers) or _same_partition(speakers, run.test["speaker"]):
-                votes[tuple(own[row] for row in order)] += len(group) if is_numbered else 1
-        if not votes:
+        speakers = group[0].test["speaker"]
+        reports = [_read(scores_path(folder, run), len(speakers)) for run in group]
+        keys = stored.identities(reports)
+        guides = [n for n, scores in enumerate(reports) if "row" in scores.columns] or [
+            n for n, scores in enumerate(reports) if _fits(scores.texts("speaker"), speakers)
+        ]
+        if not guides:
             raise InputError(f"{reports[0].path}: its rows were put in another order. {_AGAIN}.")
-        wanted = votes.most_common(1)[0][0]
-        for run, scores, own in zip(group, reports, keys, strict=True):
-            places: dict[object, int] = {key: row for row, key in enumerate(own)}
+        order = np.argsort(reports[guides[0]].numbers("row"), kind="stable")
+        wanted = [keys[guides[0]][row] for row in order]
+        for run, scores, its_keys in zip(group, reports, keys, strict=True):
+            places = {key: row for row, key in enumerate(its_keys)}
             if set(places) != set(wanted):
                 raise InputError(f"{scores.path}: lists other files than the other runs. {_AGAIN}.")
-            found[run.name] = scores, np.array([places[key] for key in wanted])
-    return found
+            aligned[run.name] = scores, np.array([places[key] for key in wanted])
+    return aligned
 
 
-def _same_partition(first: Sequence[str], second: Sequence[str]) -> bool:
-    """Whether they differ only in spelling."""
+def _fits(first: Sequence[str], second: Sequence[str]) -> bool:
+    """Says whether a report names no speakers, or those of the test set in any spelling."""
+    if not any(first):
+        return True
     first = list(map(tables.label_key, first))
     return len(set(first)) == len(set(second)) == len(set(zip(first, second, strict=True)))
 

@@ -1,4 +1,4 @@
-"""Does a study's runs, each as `se-tf train` in a process of its own.
+"""Does a study's runs, each in a process of its own.
 
 Any number of runners may share a folder. Each takes the next run that is neither finished nor
 locked, and the system frees the locks of one that is killed.
@@ -17,15 +17,30 @@ from pathlib import Path
 import filelock
 import psutil
 
+from se_tf.storage import versioned
 from se_tf.study import cost
 from se_tf.study.plan import PlannedRun
 from se_tf.study.runs import Run, StudyFolder
-from se_tf.util import atomic, plugins, progress, signals
+from se_tf.training import record
+from se_tf.training.settings import Settings
+from se_tf.util import plugins, progress, sections, signals
 
 log = logging.getLogger(__name__)
 
-FLAGS_NAME, LOG_NAME = "study.flags", "log.txt"
+PLANNED_NAME, LOG_NAME = "planned.json", "log.txt"
+_COMMAND = "se_tf.cli.commands.study_run"
 _POLL_SECONDS = 0.5
+
+
+def write_planned(path: Path, settings: Settings) -> None:
+    """Hands a run's settings to its process. The file is written anew whenever the run starts."""
+    values = record.stored_values(settings, *record.GROUPS, "Evaluation")
+    values = {key: value for key, value in values.items() if not key.startswith("ready_made.")}
+    versioned.write_json(path, record.FORMAT_VERSION, {"settings": values})
+
+
+def read_planned(path: Path) -> Settings:
+    return sections.built(Settings, versioned.read_json(path, record.FORMAT_VERSION)["settings"])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,14 +50,14 @@ class Slot:
     cores: list[int] | None
     gpus: str | None
 
-    def start(self, module: str, flagfile: Path, output: int) -> "subprocess.Popen[bytes]":
+    def start(self, planned: Path, output: int, *flags: str) -> "subprocess.Popen[bytes]":
         environment = {name: value for name, value in os.environ.items() if name != "TF_CONFIG"}
         if self.gpus is not None:
             environment["CUDA_VISIBLE_DEVICES"] = self.gpus
         # No stored file names the plug-ins, so they go on the command line.
         more = ["--noshow_progressbar", f"--plugins={','.join(plugins.loaded().values())}"]
         process = subprocess.Popen(
-            [sys.executable, "-m", module, f"--flagfile={flagfile}", *more],
+            [sys.executable, "-m", _COMMAND, f"--planned={planned}", *more, *flags],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
@@ -113,7 +128,7 @@ class Runner:
             raise signals.Interrupted("Stopped. Run the same command to resume.", stop.received)
 
     def _steps_left(self) -> int:
-        active = [own.planned for own in self._active.values()]
+        active = [entry.planned for entry in self._active.values()]
         done = sum(cost.steps_done(self._folder, planned.run) for planned in active)
         return sum(planned.work.steps for planned in (*self._queue, *active)) - done
 
@@ -141,10 +156,10 @@ class Runner:
     def _start(self, planned: PlannedRun, claim: filelock.BaseFileLock) -> None:
         path = self._folder.of(planned.run)
         self._folder.write_run(planned.run)
-        atomic.write_text(path / FLAGS_NAME, planned.flagfile)
+        write_planned(path / PLANNED_NAME, planned.settings)
         number = min(set(range(len(self._slots))) - set(self._active))
         with open(path / LOG_NAME, "ab") as output:
-            process = self._slots[number].start("se_tf.train", path / FLAGS_NAME, output.fileno())
+            process = self._slots[number].start(path / PLANNED_NAME, output.fileno())
         self._active[number] = _Active(planned, process, claim, time.monotonic())
 
     def _collect(self) -> None:

@@ -10,18 +10,28 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from se_tf.scoring import report
-from se_tf.training import state
-from se_tf.util import atomic, versioned
-from se_tf.util.errors import InputError
-from se_tf.util.rates import DEFAULT_RATE_HZ
+from se_tf.storage import atomic, migrations, versioned
+from se_tf.util.errors import InputError, named, named_change
+from se_tf.util.sections import Values
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Of run.json.
+_STUDY_VERSION = 1
 BASELINE = "random"
 STUDY_NAME, RUN_NAME, SCORES_NAME = "study.json", "run.json", "scores"
 _TEST_LABELS = ("speaker", "group", "stratum")
+# The settings that may differ between arms.
+OF_THE_ARM = [
+    f"batches.{name}"
+    for name in """batch_size stratify_by n_quantiles quantile_shares curriculum_epochs
+    curriculum_shares curriculum_min_snr_db curriculum_max_snr_db""".split()
+]
+# How the keys begin that runs must agree on. The data is compared by its content, wherever it is.
+_SHARED = tuple(
+    """model. optimizer. mix. evaluation_seed batches.crop_seconds run.epochs run.max_steps
+    run.early_stop run.es_ run.load_ scoring.load_evaluate devices.precision""".split()
+)
 
 
 def folder_name(label: str) -> str:
@@ -53,10 +63,10 @@ class Run:
     fold: int | None  # From 1.
     folds: int  # 1 without cross-validation.
     position: int  # In the design; tables keep this order.
-    shared: dict[str, Any]  # The flags that all arms of this data set and model have in common.
-    own: dict[str, Any]  # The flags of the arm.
+    settings: Values  # As JSON holds them.
+    defaults: Values  # Those that it began with, which later runs of its kind take too.
     data: dict[str, str]  # Digests of the audio.
-    cells: str  # A digest of each training row's group.
+    strata_digest: str  # Of each training row's group.
     boundaries: list[float]  # Between the first feature's quantiles, from the training rows.
     # A list for the test utterances under each of speaker, group and stratum.
     test: dict[str, list[str]]
@@ -66,10 +76,16 @@ class Run:
         """Raises TypeError if a stored run holds what se_tf never writes."""
         optional = self.fold, self.arm.n_quantiles
         numbers = [self.seed, self.folds, self.position, self.arm.batch_size, *self.boundaries]
-        numbers += [self.shared["--max_steps"], self.shared["--epochs"], self.rate_hz]
-        numbers += [x for own in (optional, *self.features.values()) for x in own if x is not None]
-        texts = [self.dataset, self.model, self.arm.sampler, self.cells, *self.data.values()]
-        texts += [*self.own, *itertools.chain(*(self.test[name] for name in _TEST_LABELS))]
+        numbers += [self.settings["run.max_steps"], self.settings["run.epochs"], self.rate_hz]
+        numbers += [x for row in (optional, *self.features.values()) for x in row if x is not None]
+        texts = [
+            self.dataset,
+            self.model,
+            self.arm.sampler,
+            self.strata_digest,
+            *self.data.values(),
+        ]
+        texts += [*itertools.chain(*(self.test[name] for name in _TEST_LABELS))]
         if not (
             all(isinstance(number, int | float) for number in numbers)
             and all(isinstance(text, str) for text in texts)
@@ -79,7 +95,16 @@ class Run:
 
     @property
     def rate_hz(self) -> int:
-        return int(self.shared.get("--model_rate_hz", DEFAULT_RATE_HZ))
+        return int(self.settings["model.rate_hz"])
+
+    @property
+    def shared(self) -> Values:
+        """The settings that all the arms of its data set and model have in common."""
+        return {key: value for key, value in self.settings.items() if key.startswith(_SHARED)}
+
+    @property
+    def of_arm(self) -> Values:
+        return {key: self.settings[key] for key in OF_THE_ARM}
 
     @property
     def name(self) -> str:
@@ -116,19 +141,19 @@ class StudyFolder:
         if any(map(self.is_finished, self.begun())):  # It counts only if it came first.
             primary = self.primary_metric() if (self.path / STUDY_NAME).exists() else ""
         content = {"runs": [run.name for run in runs], "primary_metric": primary}
-        versioned.write_json(self.path / STUDY_NAME, FORMAT_VERSION, content)
+        versioned.write_json(self.path / STUDY_NAME, _STUDY_VERSION, content)
 
     def primary_metric(self) -> str:
         """The one that was named before any run had finished; empty if none was."""
         return str(
-            versioned.read_json(self.path / STUDY_NAME, FORMAT_VERSION).get("primary_metric") or ""
+            versioned.read_json(self.path / STUDY_NAME, _STUDY_VERSION).get("primary_metric") or ""
         )
 
     def planned_names(self) -> list[str]:
         if not (path := self.path / STUDY_NAME).is_file():
             raise InputError(f"{self.path}: no study here. Name a folder that se-tf study wrote.")
         with versioned.reading(path):
-            return list(versioned.read_json(path, FORMAT_VERSION)["runs"])
+            return list(versioned.read_json(path, _STUDY_VERSION)["runs"])
 
     def write_run(self, run: Run) -> None:
         content = {"format_version": FORMAT_VERSION, **dataclasses.asdict(run)}
@@ -140,6 +165,7 @@ class StudyFolder:
         for path in sorted(self.path.glob(f"runs/*/*/*/*/{RUN_NAME}")):
             with versioned.reading(path):
                 content = versioned.read_json(path, FORMAT_VERSION)
+                content = migrations.study_run(content, path.parent)
                 run = Run(arm=Arm(**content.pop("arm")), **content)
                 run.check()
             if self.of(run) != path.parent:
@@ -160,44 +186,28 @@ class StudyFolder:
             raise InputError(f"{path}: lacks the {min(lacking)} of an epoch. Restore or delete it.")
         return sorted(rows, key=lambda row: row["step"])
 
-    def check_comparable(
-        self,
-        begun: Iterable[Run],
-        planned: Iterable[Run] = (),
-        defaults: dict[str, Any] | None = None,
-    ) -> None:
-        """Refuses runs that would differ in more than their names say.
-
-        Without the flags' `defaults`, a flag that only one of two runs has is not compared.
-        """
-        firsts: dict[tuple[object, ...], tuple[Run, dict[str, Any]]] = {}
+    def check_comparable(self, begun: Iterable[Run], planned: Iterable[Run] = ()) -> None:
+        """Refuses runs that would differ in more than their names say."""
+        firsts: dict[tuple[object, ...], tuple[Run, Values]] = {}
         for run in (*begun, *planned):
             block = run.name.split("/")[:2]
-            for key, values in (
-                (
-                    ("flags",),
-                    run.shared | {"--study_folds": run.folds, "--model_rate_hz": run.rate_hz},
-                ),
-                (("data", run.fold), run.data),
-                (("arm", run.arm.name), run.own),
-                (("run", run.name), {"the group of each utterance": run.cells}),
+            for kind, part, values in (
+                ("settings", None, {"study_folds": run.folds} | run.shared),
+                ("data", run.fold, run.data),
+                ("settings", run.arm.name, run.of_arm),
+                ("data", run.name, {"the group of each utterance": run.strata_digest}),
             ):
-                first, known = firsts.setdefault((*block, *key), (run, values))
-                names: Iterable[str] = known | values
-                if key[0] != "data" and defaults is None:
-                    names = [name for name in known if name in values]
-                elif key[0] != "data" and defaults:
-                    known, values = (
-                        state.with_newer_settings(known, values, defaults),
-                        state.with_newer_settings(values, known, defaults),
-                    )
-                if changed := [name for name in names if known.get(name) != values.get(name)]:
-                    was, now = (side.get(changed[0], "absent") for side in (known, values))
-                    hint = " Folds depend on --study_group_by and --evaluation_seed too."
+                first, known = firsts.setdefault((*block, kind, part), (run, values))
+                for key in (key for key in known | values if known.get(key) != values.get(key)):
+                    change = key, known.get(key, "absent"), values.get(key, "absent")
+                    name, was, now = named_change(*change) if kind == "settings" else change
+                    hint = ""
+                    if kind == "data" and run.folds > 1:
+                        hint = " Folds depend on --study_group_by and --evaluation_seed too."
                     raise InputError(
-                        f"{self.of(first)}: {changed[0]} was {was} in this run, and is {now} in "
+                        f"{self.of(first)}: {name} was {was} in this run, and is {now} in "
                         f"{'the plan' if run.name == first.name else run.name}. Undo that, or use "
-                        f"a new --study_dir.{hint * (key[0] == 'data' and run.folds > 1)}"
+                        f"a new {named('study_dir')}.{hint}"
                     )
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from se_tf.backend import runtime
 from se_tf.training import cluster
-from se_tf.util import runtime
 
 
 class Devices:

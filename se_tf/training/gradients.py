@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from se_tf.inference import cpu_kernels
+from se_tf.backend import cpu_kernels
 from se_tf.models.base import Model
 from se_tf.training.step import INPUTS
 

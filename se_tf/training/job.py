@@ -1,37 +1,53 @@
-"""Everything that defines a training run, and the checks that need no TensorFlow."""
+"""A run that is ready to train, what it starts from, and the checks that need no TensorFlow."""
 
 import dataclasses
 import logging
+from pathlib import Path
 from typing import Any
 
+from se_tf import models
 from se_tf.corpus.splits import Split
 from se_tf.models import checkpoints
 from se_tf.pipeline.sampling.strata import Strata
-from se_tf.training import state
-from se_tf.training.settings import RunSettings, TrainingSettings
-from se_tf.util.errors import InputError
-from se_tf.util.registry import plugin_remedy
+from se_tf.training import defaults, record, state
+from se_tf.training.settings import RunSettings, Settings
+from se_tf.util.errors import InputError, named
+from se_tf.util.sections import Values
 
 log = logging.getLogger(__name__)
+
+_OF_THE_MOMENTS = ("optimizer.optimizer", "optimizer.train_layers")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Job:
-    settings: TrainingSettings
+    settings: Settings  # Complete, and with what the data made of the batch settings.
+    defaults: Values
     train: Split
     dev: Split | None
     strata: Strata
     batch_size: int
-    # The settings by the names that the user knows: those that a resumed run must keep,
-    # and those that it may change.
-    fixed: dict[str, Any]
-    adjustable: dict[str, Any]
-    defaults: dict[str, Any]  # By the same names.
+
+    @property
+    def spec(self) -> models.ModelSpec:
+        return self.settings.model.spec()
+
+    @property
+    def folder(self) -> checkpoints.CheckpointFolder:
+        return defaults.folder_of(self.settings.run)
+
+    @property
+    def summary_dir(self) -> Path:
+        return self.settings.run.summary_dir or self.folder.path / "summaries"
 
     def identity(self) -> dict[str, Any]:
+        """Returns what a training state stores of its run."""
         splits = [split for split in (self.train, self.dev) if split]
-        data = state.data_identity(splits, self.strata)
-        return {"fixed": self.fixed, "adjustable": self.adjustable, "data": data}
+        return {
+            "settings": record.stored_values(self.settings, *record.GROUPS),
+            "defaults": self.defaults,
+            "data": state.data_identity(splits, self.strata),
+        }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,62 +59,62 @@ class Start:
     weights: checkpoints.Arrays | None = None
     origin: str | None = None  # The folder whose weights the run began with, however long ago.
 
-    def check_settings(
-        self, run: RunSettings, fixed: dict[str, Any], defaults: dict[str, Any]
-    ) -> None:
-        """Compares the settings that are given; it can be called before the data is loaded."""
-        if self.header:
-            saved = state.with_newer_settings(self.header["identity"]["fixed"], fixed, defaults)
-            if unknown := saved.keys() - defaults.keys():
-                change = f"it was trained with {min(unknown)}, which is no flag now"
-                state.refuse_changes(run.checkpoint_dir, [change], plugin_remedy())
-            changes = state.differences({name: saved[name] for name in fixed}, fixed)
-            state.refuse_changes(run.checkpoint_dir, changes)
+    def _changes(self, settings: Settings, keys: list[str]) -> list[str]:
+        if self.header is None:
+            return []
+        sides = self.header["identity"]["settings"], record.stored_values(settings, *record.GROUPS)
+        return record.differences(*({key: side.get(key) for key in keys} for side in sides))
+
+    def check_settings(self, settings: Settings) -> None:
+        """Refuses the changes that show before any data is loaded."""
+        keys = [*record.keys_of("Model", "Mixing"), *_OF_THE_MOMENTS]
+        model = ["model.name", "model.size", "model.rate_hz"]  # Others follow from these.
+        changes = self._changes(settings, model) or self._changes(settings, keys)
+        record.refuse_changes(defaults.folder_of(settings.run), changes)
 
     def check(self, job: Job) -> None:
         if self.header is None:
             return
-        saved, current = self.header["identity"], job.identity()
-        # A plug-in's effect that is off now is not among the job's settings.
-        fixed = {name: job.defaults.get(name) for name in saved["fixed"]} | job.fixed
-        self.check_settings(job.settings.run, fixed, job.defaults)
-        changes = state.differences(saved["data"], current["data"])
+        record.refuse_changes(job.folder, self._changes(job.settings, record.keys_of("Batches")))
+        saved, current = self.header["identity"]["data"], job.identity()["data"]
+        changes = [
+            f"{name} was {saved.get(name, 'absent')} and is now {current.get(name, 'absent')}"
+            for name in saved | current
+            if saved.get(name) != current.get(name)
+        ]
         # Other files bring other quantiles and flags with them, which is not worth saying.
-        changes = [change for change in changes if "file(s)" in change] or changes
-        state.refuse_changes(job.settings.run.checkpoint_dir, changes)
-        was, now = saved["adjustable"], current["adjustable"]
-        for name, usual in ("--optimizer", "adam"), ("--train_layers", None):  # Moments differ.
-            changes = state.differences({name: was.get(name, usual)}, {name: now[name]})
-            state.refuse_changes(job.settings.run.checkpoint_dir, changes)
-        for change in state.differences(was, {name: now.get(name) for name in was}):
+        record.refuse_changes(job.folder, [x for x in changes if "file(s)" in x] or changes)
+        for change in self._changes(
+            job.settings, [*record.keys_of("Optimiser"), "devices.precision"]
+        ):
             log.warning("Resuming with a change: %s.", change)
 
 
 def find_start(run: RunSettings) -> Start:
-    folder = checkpoints.CheckpointFolder(run.checkpoint_dir)
+    folder, source = defaults.folder_of(run), defaults.source_of(run)
+    checkpoint_dir, load_checkpoint_dir = named("checkpoint_dir"), named("load_checkpoint_dir")
     if saved := folder.read_state():
         if run.load_train == "init":
-            log.warning("--load_train=init never discards a run; use a new --checkpoint_dir.")
+            init = named("load_train", "init")
+            log.warning("%s never discards a run; use a new %s.", init, checkpoint_dir)
         origin = saved[1]["identity"].get("origin")
-        asked = run.load_checkpoint_dir if run.load_train != "init" else None
-        if asked and checkpoints.CheckpointFolder(asked).name != origin:
+        if source and source.name != origin:
             raise InputError(
-                f"--load_checkpoint_dir={asked}: {folder.path} holds a run that began from "
-                f"{origin or 'random weights'}. Use a new --checkpoint_dir, or drop this flag to "
-                "resume that run."
+                f"{named('load_checkpoint_dir', source.name)}: {folder.path} holds a run that "
+                f"began from {origin or 'random weights'}. Use a new {checkpoint_dir}, or drop "
+                "this to resume that run."
             )
         return Start(*saved, origin=origin)
     if folder.weights_path.exists():
         raise InputError(
             f"{folder.path}: holds a model but no training state, and training here would replace "
-            "it. Pass it as --load_checkpoint_dir, with a new --checkpoint_dir."
+            f"it. Pass it as {load_checkpoint_dir}, with a new {checkpoint_dir}."
         )
-    if run.load_checkpoint_dir is None or run.load_train == "init":
-        if run.load_train in ("best", "last"):
-            raise InputError(
-                f"--load_train={run.load_train}: there is nothing to load in {folder.path}. "
-                "Give --load_checkpoint_dir, or use --load_train=auto."
-            )
-        return Start()
-    source = checkpoints.CheckpointFolder(run.load_checkpoint_dir)
-    return Start(weights=source.read_weights(run.load_train)[0], origin=source.name)
+    if source:
+        return Start(weights=source.read_weights(run.load_train)[0], origin=source.name)
+    if run.load_train in ("best", "last"):
+        raise InputError(
+            f"{named('load_train', run.load_train)}: there is nothing to load in {folder.path}. "
+            f"Give {load_checkpoint_dir}, or use {named('load_train', 'auto')}."
+        )
+    return Start()

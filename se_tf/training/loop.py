@@ -13,9 +13,8 @@ import numpy as np
 import tensorflow as tf
 
 from se_tf import models
+from se_tf.backend import cpu_kernels
 from se_tf.corpus import tables
-from se_tf.inference import cpu_kernels
-from se_tf.models import checkpoints
 from se_tf.pipeline.batches import Batch, Batches
 from se_tf.pipeline.mixing.settings import degrades
 from se_tf.training import missing_gpu, pace, state, step
@@ -23,7 +22,7 @@ from se_tf.training.devices import Devices
 from se_tf.training.job import Job, Start
 from se_tf.training.summaries import Summaries
 from se_tf.util import progress, rates, signals
-from se_tf.util.errors import InputError
+from se_tf.util.errors import InputError, named, worded
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +34,8 @@ class Trainer:
     def __init__(self, job: Job, start: Start, devices: Devices) -> None:
         self._job, self._devices, self._writes = job, devices, devices.worker.is_chief
         self._settings = settings = job.settings
-        self._folder = checkpoints.CheckpointFolder(settings.run.checkpoint_dir)
+        self._folder = job.folder
+        self._spec = job.spec
         self._identity = job.identity() | {"origin": start.origin}
         self._train = Batches.for_training(
             job.train, settings.mix, job.strata, job.batch_size, settings.batches
@@ -45,7 +45,7 @@ class Trainer:
         )
         crop_samples = self._train.crop_samples
         self._stepper = step.Stepper(
-            settings.spec,
+            self._spec,
             settings.optimizer,
             settings.devices,
             devices,
@@ -63,7 +63,10 @@ class Trainer:
             settings.run.max_steps or settings.run.epochs << 40,
         )
         self._progress = self._restore(start)
-        self._summaries = Summaries(settings.run, self._train) if self._writes else None
+        self._summaries = None
+        if self._writes:
+            reviews = settings.run.augmentation_review_audio_steps
+            self._summaries = Summaries(job.summary_dir, reviews, self._train)
         self._saved_at = self._clock = time.monotonic()
         self._is_compiled = False
 
@@ -89,16 +92,17 @@ class Trainer:
             )
         return now
 
-    def run(self) -> None:
+    def run(self) -> state.Progress:
         """Trains to the end. If a signal ends it sooner, saves and raises `Interrupted`."""
         now = self._progress
         if self._is_finished():
-            log.info("This run is complete. Raise --epochs, --max_steps or --es_epochs to go on.")
+            limits = map(named, ("epochs", "max_steps", "es_epochs"))
+            log.info("This run is complete. Raise %s, %s or %s to go on.", *limits)
         else:
             self._announce()
             with signals.StopRequests() as requests, _explained_failures():
                 if self._writes:
-                    self._folder.write_spec(self._settings.spec)
+                    self._folder.write_spec(self._spec)
                 if self._summaries and now.step == 0:
                     self._summaries.describe_data()
                     self._save()  # From here on, the folder says which run it belongs to.
@@ -108,7 +112,9 @@ class Trainer:
                 with requests.obeyed_at_once("Preparing the mixer."):
                     run = self._settings.run
                     stream = self._train.stream(now.step, (*step.INPUTS, "row"))
-                    feed = pace.Feed(stream, run.summary_dir, run.profile_steps * self._writes)
+                    feed = pace.Feed(
+                        stream, self._job.summary_dir, run.profile_steps * self._writes
+                    )
                 with feed:
                     while not self._is_finished():
                         self._run_epoch(feed, requests)
@@ -123,13 +129,14 @@ class Trainer:
                 self._stepper.average.assign(self._folder.read_weights()[0])
                 self._summaries.review(self._stepper.average, now.step)
             self._summaries.close()
+        return now
 
     def _is_finished(self) -> bool:
         run, now = self._settings.run, self._progress
         return now.step >= self._last_step or (run.early_stop and now.stale_epochs >= run.es_epochs)
 
     def _announce(self) -> None:
-        spec, stepper = self._settings.spec, self._stepper
+        spec, stepper = self._spec, self._stepper
         log.info(
             "Training %s (%s, %s parameters) on %s in %s%s: %d steps an epoch, %d at most.",
             spec.name,
@@ -147,9 +154,10 @@ class Trainer:
         if models.recipe(spec.name).cpu_part_samples:
             log.warning(
                 "No GPU: an epoch of this model will take about %s here. On a CPU use "
-                "--model=light, which learns in minutes%s. %s",
+                "%s, which learns in minutes%s. %s",
                 _rough_duration(self._estimate_epoch_seconds()),
-                "" if spec.size == "tiny" else ", or --model_size=tiny",
+                named("model.name", "light"),
+                "" if spec.size == "tiny" else f", or {named('model.size', 'tiny')}",
                 why(),
             )
         elif missing_gpu.is_unexpected() and (reason := why()):
@@ -157,7 +165,7 @@ class Trainer:
 
     def _estimate_epoch_seconds(self) -> float:
         """Times a short forward pass; a training step costs about three of those."""
-        length = rates.scaled(_PROBE_SAMPLES, self._settings.spec.rate_hz)
+        length = rates.scaled(_PROBE_SAMPLES, self._spec.rate_hz)
         audio = tf.ones((1, length))
         probe = (audio, audio, tf.constant([length]), tf.zeros((1, 2), tf.int32))
         for _ in range(2):
@@ -191,7 +199,8 @@ class Trainer:
                 if stops:
                     if self._summaries:
                         self._summaries.close()
-                    message = f"Saved at step {now.step}. Run the same command to resume."
+                    again = worded(command="Run the same command", library="Call fit again")
+                    message = f"Saved at step {now.step}. {again} to resume."
                     raise signals.Interrupted(message, requests.received or 15)
                 if ends:
                     return
@@ -219,7 +228,8 @@ class Trainer:
                 raise InputError(
                     f"The {'gradient' if np.isfinite(losses).all() else 'loss'} is not finite at "
                     f"step {now.step + 1}, on {files}. The saved checkpoints are whole; resume "
-                    f"with a lower --learning_rate{' or --precision=bfloat16' if scaled else ''}."
+                    f"with a lower {named('learning_rate')}"
+                    + (f" or {named('precision', 'bfloat16')}." if scaled else ".")
                 )
         now.step += 1
         now.epoch_loss_sum += float(losses.mean())
@@ -239,7 +249,7 @@ class Trainer:
         if not math.isfinite(loss):
             raise InputError(
                 f"The dev loss is not finite at step {self._progress.step}. The saved checkpoints "
-                "are whole; resume with a lower --learning_rate."
+                f"are whole; resume with a lower {named('learning_rate')}."
             )
         return loss
 
@@ -313,8 +323,8 @@ def _explained_failures() -> Iterator[None]:
         yield
     except tf.errors.ResourceExhaustedError:
         raise InputError(
-            "The device is out of memory. Raise --gradient_accumulation_steps, which gives the "
-            "same result in less memory, or use --precision=bfloat16."
+            f"The device is out of memory. Raise {named('gradient_accumulation_steps')}, which "
+            f"gives the same result in less memory, or use {named('precision', 'bfloat16')}."
         ) from None
     except (tf.errors.UnavailableError, tf.errors.AbortedError):
         raise InputError(

@@ -1,74 +1,167 @@
-"""All that defines a training run. The commands fill these from flags."""
+"""`Settings` describes a run, from its data to its scores."""
 
 import dataclasses
-from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from se_tf.corpus.settings import LoadSettings, Sources
-from se_tf.models import ModelSpec
+from se_tf import models
+from se_tf.corpus.settings import SPLITS, LoadSettings, Sources
+from se_tf.inference.settings import EnhanceSettings
+from se_tf.models.settings import ModelFolder, ModelSettings
 from se_tf.pipeline.mixing.settings import MixSettings
-from se_tf.pipeline.sampling.settings import BatchSettings
+from se_tf.pipeline.sampling.settings import DEFAULT_EVALUATION_SEED, BatchSettings
+from se_tf.scoring.settings import ReadyMadeSettings, ScoringSettings
+from se_tf.util.sections import Declared, Section, section, setting
+from se_tf.util.setting import Location, Text
 
 FINE_TUNING_RATE = 2e-4  # The rate that a model starts at would undo what it has learnt.
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class OptimizerSettings:
-    """The optimiser, its rate schedule and the weight average. The defaults are the paper's."""
-
-    optimizer: str = "adam"
-    learning_rate: float = 1e-4
-    learning_rate_half_life: int = 0
-    beta1: float = 0.9
-    beta2: float = 0.999
-    epsilon: float = 1e-8
-    weight_decay: float = 0.0
-    clip_gradient_norm: float = 0.0
-    ema_decay: float = 0.999
-    ema_warmup: bool = True
-    reduce_lr_on_plateau: bool = False
-    plateau_epochs: int = 10
-    plateau_reduction: float = 0.1
-    train_layers: str | None = None
+def _of_the_model(default: Any, text: str, **limits: Any) -> Any:
+    return setting(default, text + "{models}", adapts=True, **limits)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DeviceSettings:
+class OptimizerSettings(Section):
+    """The optimiser, its rate schedule and the weight average. None is the model's own choice."""
+
+    group = "Optimiser"
+
+    optimizer: str | None = _of_the_model(
+        "adam",
+        "muon orthogonalises the updates of matrices, and leaves the other weights to Adam.",
+        choices=("adam", "muon"),
+    )
+    learning_rate: float | None = _of_the_model(1e-4, "The optimiser's rate.", low=0)
+    learning_rate_half_life: int | None = _of_the_model(
+        0, "Steps in which the rate halves, down to 5%; 0 keeps it.", low=0
+    )
+    beta1: float = setting(0.9, "Adam's decay of the mean gradient.", 0, 0.999999)
+    beta2: float = setting(0.999, "Adam's decay of the squared gradient.", 0, 0.999999)
+    epsilon: float = setting(1e-8, "Adam's guard.", 1e-30)
+    weight_decay: float | None = _of_the_model(
+        0.0, "Each step shrinks the kernels by this times the rate.", low=0
+    )
+    clip_gradient_norm: float | None = _of_the_model(
+        0.0, "Cap on the norm of the whole gradient; 0 sets none.", low=0
+    )
+    ema_decay: float = setting(
+        0.999,
+        "Decay of the weight average that is validated and kept; 0 turns it off.",
+        0,
+        0.999999,
+    )
+    ema_warmup: bool = setting(True, "Let the average forget the initial weights quickly.")
+    reduce_lr_on_plateau: bool = setting(False, "Lower the rate on a plateau.")
+    plateau_epochs: int = setting(10, "Epochs without a gain on dev that make a plateau.", 1)
+    plateau_reduction: float = setting(0.1, "Factor on the rate at each plateau.", 0, 1)
+    train_layers: str | None = setting(
+        None, "Train only the layers whose names start with this. Default: all.", kind=Text
+    )
+
+    @classmethod
+    def declared(cls) -> dict[str, Declared]:
+        """The help names each registered model's own default."""
+        settings = super().declared()
+        for key, about in settings.items():
+            chosen = {name: models.recipe(name).optimizer.get(key) for name in models.names()}
+            text = "".join(f" {x} for {name}." for name, x in chosen.items() if x is not None)
+            settings[key] = about.worded(models=text)
+        return settings
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RunSettings(Section):
+    """Where a run starts from, when it stops, and what it writes where."""
+
+    group = "Run"
+
+    checkpoint_dir: Path | str | None = setting(
+        None, "The run's folder. Default: se_tf/checkpoints in the XDG data home.", kind=ModelFolder
+    )
+    summary_dir: Path | None = setting(
+        None, "TensorBoard's folder. Default: summaries in the run's folder.", kind=Location
+    )
+    load_checkpoint_dir: Path | str | None = setting(
+        None, "Start a new run from this folder's weights, or a shipped model's.", kind=ModelFolder
+    )
+    shipped_effects: bool = setting(
+        True, "In fine-tuning a shipped model, use the effects of its training."
+    )
+    load_train: str = setting(
+        "auto",
+        "Which weights of --load_checkpoint_dir to start from; init takes none.",
+        choices=("auto", "best", "last", "init"),
+    )
+    epochs: int = setting(1000, "Stop after this many epochs.", 1)
+    max_steps: int = setting(0, "Stop after this many steps; 0 sets no limit.", 0)
+    early_stop: bool = setting(True, "Stop when the model no longer improves on dev.")
+    es_epochs: int = setting(20, "Patience: epochs without a gain on dev.", 1)
+    es_min_delta: float = setting(0.0, "The least gain on dev that renews patience.", 0)
+    checkpoint_secs: float = setting(600.0, "Save this often, and after each epoch.", 0)
+    max_to_keep: int = setting(2, "Training states to keep; 0 keeps all.", 0)
+    augmentation_review_audio_steps: int = setting(
+        0, "Put one mix of each of the first N steps in TensorBoard.", 0, 1000
+    )
+    profile_steps: int = setting(0, "Record a TensorBoard profile of this many steps.", 0, 1000)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DeviceSettings(Section):
     """How a step is computed. None leaves the choice to the model and the hardware."""
 
-    precision: str = "float32"
-    xla: bool | None = None
-    gradient_accumulation_steps: int | None = None
-    virtual_cpus: int = 1
+    group = "Devices"
+
+    precision: str = setting(
+        "float32",
+        "The type that the network trains in; its weights stay float32.",
+        choices=("float32", "bfloat16", "float16"),
+    )
+    xla: bool | None = setting(
+        False,
+        "Compile the training step. Default: for cr and sb on a GPU, and for light on a CPU.",
+        optional=True,
+    )
+    gradient_accumulation_steps: int | None = setting(
+        1,
+        "Compute each device's share of a batch in this many parts, to save memory. "
+        "Default: 1, but as many as are fastest for cr and sb on a CPU.",
+        1,
+        optional=True,
+    )
+    virtual_cpus: int = setting(
+        1, "Split the CPU into devices, to rehearse a run on several GPUs.", 1, 64
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RunSettings:
-    """When a run stops, and what it writes where."""
-
-    checkpoint_dir: Path
-    summary_dir: Path
-    load_checkpoint_dir: Path | None = None
-    load_train: str = "auto"
-    epochs: int = 1000
-    max_steps: int = 0
-    early_stop: bool = True
-    es_epochs: int = 20
-    es_min_delta: float = 0.0
-    checkpoint_secs: float = 600.0
-    max_to_keep: int = 2
-    augmentation_review_audio_steps: int = 0
-    profile_steps: int = 0
+class Replacing(Section):
+    overwrite: bool = setting(
+        False, "Replace outputs that exist. An input is never replaced.", group="Outputs"
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TrainingSettings:
-    sources: Mapping[str, Sources]  # By split.
-    load: LoadSettings
-    mix: MixSettings
-    batches: BatchSettings
-    evaluation_seed: int
-    spec: ModelSpec
-    optimizer: OptimizerSettings
-    devices: DeviceSettings
-    run: RunSettings
+class Settings(Replacing):
+    """All that `fit` and `evaluate_model` are told. `docs/library.md` describes it."""
+
+    train: Sources = section(Sources)
+    dev: Sources = section(Sources)
+    test: Sources = section(Sources)
+    load: LoadSettings = section(LoadSettings)
+    mix: MixSettings = section(MixSettings)
+    evaluation_seed: int = setting(
+        DEFAULT_EVALUATION_SEED, "Fixes the dev and test mixes.", 0, group=MixSettings.group
+    )
+    batches: BatchSettings = section(BatchSettings)
+    model: ModelSettings = section(ModelSettings)
+    optimizer: OptimizerSettings = section(OptimizerSettings)
+    run: RunSettings = section(RunSettings)
+    devices: DeviceSettings = section(DeviceSettings)
+    scoring: ScoringSettings = section(ScoringSettings)
+    ready_made: ReadyMadeSettings = section(ReadyMadeSettings)
+    enhancing: EnhanceSettings = section(EnhanceSettings)
+
+    def sources(self, *splits: str) -> dict[str, Sources]:
+        """Returns the files of these sets, or of all three."""
+        return {split: getattr(self, split) for split in splits or SPLITS}

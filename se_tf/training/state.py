@@ -3,13 +3,11 @@
 import dataclasses
 import hashlib
 import logging
-from pathlib import Path
 from typing import Any
 
 from se_tf.corpus.splits import Split
 from se_tf.pipeline.sampling.strata import Strata
 from se_tf.training.settings import OptimizerSettings
-from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +35,7 @@ class Progress:
         """Does not depend on when the run will end, so a run can be extended."""
         half_life = settings.learning_rate_half_life
         share = max(0.5 ** (self.step / half_life), _MIN_RATE_SHARE) if half_life else 1.0
-        return settings.learning_rate * share * self.plateau_scale
+        return (settings.learning_rate or 0) * share * self.plateau_scale
 
     def ema_decay(self, settings: OptimizerSettings) -> float:
         # Without the warm-up, 37% of the average is still the initialisation after 1000 steps.
@@ -72,41 +70,13 @@ def content_identity(splits: list[Split]) -> dict[str, str]:
     identity = {}
     for split in splits:
         identity[f"the {split.name} noise_flag"] = f"digest {digest(split.wants_noise.tobytes())}"
-        for role, found in split.roles():
-            if found:
-                description = (
-                    f"{len(found)} file(s) with digest {digest(found.checksums.tobytes())}"
-                )
-                identity[f"the {split.name} {role.replace('_', ' ')}"] = description
+        for role, recordings in split.roles():
+            if recordings:
+                checksum = digest(recordings.checksums.tobytes())
+                name = f"the {split.name} {role.replace('_', ' ')}"
+                identity[name] = f"{len(recordings)} file(s) with digest {checksum}"
         if split.talkers:
             entries = split.speech.entries + split.talkers.entries
             speakers = "\n".join(entry.speaker for entry in entries).encode()
             identity[f"the {split.name} speakers"] = f"digest {digest(speakers)}"
     return identity
-
-
-def with_newer_settings(
-    saved: dict[str, Any], current: dict[str, Any], defaults: dict[str, Any]
-) -> dict[str, Any]:
-    """Adds to a stored run's settings those that are newer than it, as it must have had them.
-
-    So the default of a new setting has to be what se_tf did before there was one.
-    """
-    newer = (name for name in current if name not in saved)
-    return saved | {name: None if current[name] is None else defaults.get(name) for name in newer}
-
-
-def differences(saved: dict[str, Any], current: dict[str, Any]) -> list[str]:
-    return [
-        f"{name} was {saved.get(name, 'absent')} and is now {current.get(name, 'absent')}"
-        for name in {**saved, **current}
-        if saved.get(name) != current.get(name)
-    ]
-
-
-def refuse_changes(folder: Path, changes: list[str], remedy: str = "Undo that") -> None:
-    if changes:
-        raise InputError(
-            f"{folder}: cannot resume the run in this folder: {'; '.join(changes)}. {remedy}, or "
-            "use a new --checkpoint_dir (with --load_checkpoint_dir to start from these weights)."
-        )

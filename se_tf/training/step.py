@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from se_tf import models
-from se_tf.inference import cpu_kernels
-from se_tf.models import checkpoints, kernels
+from se_tf.backend import cpu_kernels, kernels
+from se_tf.models import checkpoints
 from se_tf.models.base import Model
 from se_tf.training import muon
 from se_tf.training.devices import Devices
@@ -28,9 +28,9 @@ def micro_batch_count(
     """Into how many parts each device splits its share of a batch."""
     count = settings.gradient_accumulation_steps
     if batch_size % (devices.replicas * (count or 1)):
-        parts = f" times --gradient_accumulation_steps={count}" if count else ""
+        parts = f" times {named('gradient_accumulation_steps', count)}" if count else ""
         raise InputError(
-            f"--train_batch_size={batch_size} is not a multiple of {devices.describe()}{parts}. "
+            f"{named('batch_size', batch_size)} is not a multiple of {devices.describe()}{parts}. "
             "Change it, or hide GPUs with CUDA_VISIBLE_DEVICES."
         )
     share, limits = batch_size // devices.replicas, models.recipe(spec.name).cpu_part_samples
@@ -204,13 +204,13 @@ class Stepper:
         return True
 
     def _variables(self) -> dict[str, Any]:
-        found = {"adam/step": self._steps_taken}
+        variables = {"adam/step": self._steps_taken}
         for prefix, model in (("weights/", self.model), (checkpoints.AVERAGE, self.average)):
-            found |= {prefix + name: weight for name, weight in model.named_weights().items()}
+            variables |= {prefix + name: weight for name, weight in model.named_weights().items()}
         names = {id(weight): name for name, weight in self.model.named_weights().items()}
         for weight, (m, v) in zip(self.model.trainable_weights, self._moments, strict=True):
-            found |= {f"adam/m/{names[id(weight)]}": m, f"adam/v/{names[id(weight)]}": v}
-        return found
+            variables |= {f"adam/m/{names[id(weight)]}": m, f"adam/v/{names[id(weight)]}": v}
+        return variables
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: np.asarray(variable.numpy()) for name, variable in self._variables().items()}

@@ -17,16 +17,15 @@ from se_tf.inference.keras_network import KerasNetwork
 from se_tf.models.base import Model
 from se_tf.pipeline.batches import Batches
 from se_tf.training import plots
-from se_tf.training.settings import RunSettings
 
 _TAG_CHARACTERS = 60
 
 
 class Summaries:
-    def __init__(self, run: RunSettings, batches: Batches) -> None:
-        self._folder, self._batches = run.summary_dir, batches
+    def __init__(self, folder: Path, reviews: int, batches: Batches) -> None:
+        self._folder, self._batches = folder, batches
         self._rate_hz = batches.split.rate_hz
-        self.reviews = run.augmentation_review_audio_steps
+        self.reviews = reviews
         self._enhancer: Enhancer | None = None
         self._folder.mkdir(parents=True, exist_ok=True)
         with self._reported_errors():

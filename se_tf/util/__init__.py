@@ -1,1 +1,1 @@
-"""What every layer may use: files, errors, settings, sample rates, progress and processes."""
+"""What every layer may use: settings, errors, paths, sample rates, progress and processes."""

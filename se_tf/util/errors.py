@@ -3,11 +3,11 @@
 import contextlib
 import contextvars
 import errno
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 
-_flags: contextvars.ContextVar[Mapping[str, str] | None] = contextvars.ContextVar(
-    "flags", default=None
-)
+Speller = Callable[[str], list[str]]  # From a setting's key or name to its flag, or a range's two.
+
+_speller: contextvars.ContextVar[Speller | None] = contextvars.ContextVar("speller", default=None)
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -17,23 +17,36 @@ class InputError(ValueError):
 
 
 @contextlib.contextmanager
-def naming_flags(renamed: Mapping[str, str]) -> Iterator[None]:
-    """For a command. `renamed` gives the flags that are not called as their arguments are."""
-    token = _flags.set(renamed)
+def naming_flags(speller: Speller) -> Iterator[None]:
+    """Inside the block, messages are for a command's user, and name flags."""
+    token = _speller.set(speller)
     try:
         yield
     finally:
-        _flags.reset(token)
+        _speller.reset(token)
+
+
+def in_command() -> bool:
+    return _speller.get() is not None
 
 
 def worded(*, command: str, library: str) -> str:
-    """The words that suit whoever will read the message."""
-    return library if _flags.get() is None else command
+    """Returns the words for whoever will read the message."""
+    return command if in_command() else library
 
 
 def named(argument: str, value: object = None) -> str:
-    """A setting as its user wrote it: `batch_size=8`, or `--train_batch_size=8` in a command."""
-    if (renamed := _flags.get()) is None:
+    """Returns a setting as its user wrote it: `batch_size=8`, or `--train_batch_size=8`."""
+    if (speller := _speller.get()) is None:
         return argument if value is None else f"{argument}={value!r}"
-    flag = f"--{renamed.get(argument, argument)}"
+    flag = f"--{speller(argument)[0]}"
     return flag if value is None or value is True else f"{flag}={value}"
+
+
+def named_change(key: str, was: object, now: object) -> tuple[str, object, object]:
+    """Returns the name and both values of a setting. A command names the end of a range."""
+    flags = speller(key) if (speller := _speller.get()) else []
+    if len(flags) == 2 and isinstance(was, list) and isinstance(now, list):
+        end = int(was[0] == now[0])
+        return f"--{flags[end]}", was[end], now[end]
+    return named(key), was, now

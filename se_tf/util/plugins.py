@@ -10,8 +10,8 @@ import traceback
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from se_tf.util import runtime
 from se_tf.util.errors import InputError, named
+from se_tf.util.quiet import quiet
 
 _loaded: dict[str, str] = {}  # By module: the path or name that another process can load it by.
 
@@ -46,9 +46,8 @@ def load(plugins: Iterable[Path | str]) -> None:
     for plugin in plugins:
         name, source = _identify(plugin)
         make_importable({name: source})
-        runtime.prepare()
         try:
-            with runtime.quiet():  # It is likely to import TensorFlow.
+            with quiet():  # It is likely to import TensorFlow.
                 importlib.import_module(name)
         except (Exception, SystemExit) as error:
             del _loaded[name]

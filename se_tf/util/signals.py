@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any
 
+from se_tf.util.errors import in_command
+
 log = logging.getLogger(__name__)
 
 # Asks a child to save and stop. On Windows SIGTERM kills at once, and Ctrl-Break reaches only a
@@ -43,7 +45,7 @@ def put_off() -> Iterator[None]:
         signal.raise_signal(number)
 
 
-class Interrupted(Exception):
+class Interrupted(KeyboardInterrupt):
     """The run has saved its state and stopped early, because it was asked to."""
 
     def __init__(self, message: str, signal_number: int) -> None:
@@ -59,7 +61,10 @@ class StopRequests:
 
     def __enter__(self) -> "StopRequests":
         numbers = (signal.SIGINT, getattr(signal, "SIGBREAK", signal.SIGTERM))
-        self._previous = {number: signal.signal(number, self._note) for number in numbers}
+        is_main = threading.current_thread() is threading.main_thread()
+        self._previous = {n: signal.signal(n, self._note) for n in numbers if is_main}
+        # A command ends even while native code is at work. A notebook must survive.
+        self._at_once: Any = signal.SIG_DFL if in_command() else signal.default_int_handler
         return self
 
     def __exit__(self, *error: Any) -> None:
@@ -68,19 +73,19 @@ class StopRequests:
 
     @contextlib.contextmanager
     def obeyed_at_once(self, message: str) -> Iterator[None]:
-        """Inside the block, Ctrl-C ends the process even while native code is at work."""
+        """Inside the block, even the first Ctrl-C is obeyed."""
         if self.received == signal.SIGINT:
             raise KeyboardInterrupt
-        handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
+        handler = signal.signal(signal.SIGINT, self._at_once) if self._previous else None
         log.info("%s", message)
         try:
             yield
         finally:
-            if not self.received:
+            if handler and not self.received:
                 signal.signal(signal.SIGINT, handler)
 
     def _note(self, number: int, frame: FrameType | None) -> None:
         if not self.received:
             os.write(2, b"\nSaving after this step. Press Ctrl-C again to stop without saving.\n")
         self.received = number
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, self._at_once)

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import cloudpickle
 import loky
 
-from se_tf.util import plugins, runtime
+from se_tf.util import plugins
+from se_tf.util.quiet import quiet
 
 Result = TypeVar("Result")
 
@@ -30,7 +31,7 @@ def _start_worker(known_plugins: dict[str, str]) -> None:
 
 @functools.lru_cache(1)
 def _unpacked(function: bytes) -> Callable[..., Any]:
-    with runtime.quiet():  # It may import a plug-in, and that TensorFlow.
+    with quiet():  # It may import a plug-in, and that TensorFlow.
         return pickle.loads(function)
 
 

@@ -15,15 +15,17 @@ from pathlib import Path
 
 from se_tf import audio
 from se_tf.audio import pcm
-from se_tf.cli import command, loading, process
+from se_tf.cli import command, config, options, process
 from se_tf.cli.arguments import Given
-from se_tf.cli.config import Config
 from se_tf.cli.usage import Usage
 from se_tf.inference import files, stream
 from se_tf.media import saving
 from se_tf.models import checkpoints
-from se_tf.util import atomic, signals
+from se_tf.storage import atomic
+from se_tf.training.trained import TrainedModel
+from se_tf.util import signals
 from se_tf.util.errors import InputError
+from se_tf.util.paths import absolute
 
 PIPE = "-"
 
@@ -32,82 +34,81 @@ USAGE = Usage(
     """input output attenuation_limit_db checkpoint_dir link_channels overwrite skip_existing
     bit_rate_kbps keep_high_band pcm_format pcm_rate_hz pcm_channels plugins
     load_evaluate""".split(),
-    ["Sampler", "load_checkpoint_dir", "Console"],
+    ["Inference", "load_checkpoint_dir", "Console"],
     helps={"checkpoint_dir": "A run, an export, shipped-offline, or the default: shipped."},
     positional=("input", "output"),
 )
 
 
 def main(given: Given) -> int:
-    config = Config(given, of_trained_model=True, prefers_shipped=True)
-    config.require("input", "output")
-    piped = {name for name in USAGE.positional if given[name] == PIPE}
-    if config["skip_existing"] and (piped or config["overwrite"]):
+    asked, settings = config.section(options.Files, given), config.without_mixing(given)
+    asked.require("input", "output")
+    piped = {name for name in USAGE.positional if getattr(asked, name) == PIPE}
+    source, target = absolute(asked.input or ""), absolute(asked.output or "")
+    if asked.skip_existing and (piped or asked.overwrite):
         raise InputError("--skip_existing goes with neither a pipe nor --overwrite. Drop one.")
     if "input" in piped:
-        config.require("pcm_rate_hz")
-    if "input" not in piped and (unused := config.given & {"pcm_rate_hz", "pcm_channels"}):
+        asked.require("pcm_rate_hz")
+    elif unused := given.keys() & {"pcm_rate_hz", "pcm_channels"}:
         raise InputError(
             f"--{min(unused)} describes --input=-, and a file states its own. Drop it."
         )
+    model, bit_rate = TrainedModel(settings, checkpoints.SHIPPED_NAME), 1000 * asked.bit_rate_kbps
     if piped:
-        return _through_pipe(config, piped)
-    if "pcm_format" in config.given:
+        _check_pipes(piped, source, target, asked.overwrite)
+        with _opened(asked, None if "input" in piped else source) as sound:
+            layout = asked.pcm_format, sound.format.rate_hz, sound.format.channels
+            command.log.info("Raw %s at %d Hz, %d channel(s).", *layout)
+            cleaner = files.Cleaner(model.enhancer, settings.enhancing)
+            enhanced = cleaner.cleaned(sound, None if "input" in piped else source)
+            if "output" in piped:
+                pcm.write(sys.stdout.buffer, enhanced.blocks, asked.pcm_format)
+            else:
+                _record(enhanced, target, bit_rate or None)
+        return 0
+    if "pcm_format" in given:
         raise InputError("--pcm_format describes a pipe, and a file keeps its own. Drop it.")
     jobs = files.pair_up(
-        config["input"],
-        config["output"],
+        source,
+        target,
         into_folder=given["output"].endswith(("/", os.sep)),
-        overwrite=config["overwrite"],
-        skip_existing=config["skip_existing"],
+        overwrite=asked.overwrite,
+        skip_existing=asked.skip_existing,
     )
     # TensorFlow spreads one file over the cores by itself.
-    is_onnx = checkpoints.CheckpointFolder(config["checkpoint_dir"]).runs_on_onnx()
-    at_once = stream.thread_count() if is_onnx else 1
-    enhanced = files.enhance_files(_cleaner(config), jobs, _bit_rate(config), at_once)
+    at_once = stream.thread_count() if model.folder.runs_on_onnx() else 1
+    cleaner = files.Cleaner(model.enhancer, settings.enhancing)
+    count = files.enhance_files(cleaner, jobs, bit_rate or None, at_once)
     total = len(jobs.pairs) + len(jobs.left_out)
     skipped = f"; skipped {jobs.done_before} that exist" if jobs.done_before else ""
-    print(f"Enhanced {enhanced} of {total} file(s) into {config['output']}{skipped}")
-    return 0 if enhanced == total else 1
+    print(f"Enhanced {count} of {total} file(s) into {target}{skipped}")
+    return 0 if count == total else 1
 
 
-def _bit_rate(config: Config) -> int | None:
-    return 1000 * config["bit_rate_kbps"] or None
-
-
-def _cleaner(config: Config) -> files.Cleaner:
-    return files.Cleaner(loading.load_enhancer(config)[0], config.enhancing)
-
-
-def _through_pipe(config: Config, piped: set[str]) -> int:
-    for name, pipe in ("input", sys.__stdin__), ("output", sys.__stdout__):
+def _check_pipes(piped: set[str], source: Path, target: Path, overwrite: bool) -> None:
+    for name, pipe, path in ("input", sys.__stdin__, source), ("output", sys.__stdout__, target):
         if name in piped and (pipe is None or pipe.isatty()):
             raise InputError(
                 f"--{name}=- is a terminal, or closed. Connect a pipe, or name a file."
             )
-        if name not in piped and config[name].is_dir():
-            raise InputError(f"--{name}={config[name]}: a pipe holds one recording. Name a file.")
+        if name not in piped and path.is_dir():
+            raise InputError(f"--{name}={path}: a pipe holds one recording. Name a file.")
     if "output" not in piped:
-        files.check_output(config["output"])
-        saving.check_name(config["output"])
-        atomic.protect_inputs([config["output"]], [Path("/dev/stdin")])
-        atomic.refuse_existing([] if config["overwrite"] else [config["output"]], "output")
-        atomic.remove_partial_files(config["output"].parent)
+        files.check_output(target)
+        saving.check_name(target)
+        atomic.protect_inputs([target], [Path("/dev/stdin")])
+        atomic.refuse_existing([] if overwrite else [target], "output")
+        atomic.remove_partial_files(target.parent)
     elif "input" not in piped:
-        atomic.protect_inputs([Path("/dev/stdout")], [config["input"]])
-    with _source(config, piped) as sound:
-        layout = config["pcm_format"], sound.format.rate_hz, sound.format.channels
-        command.log.info("Raw %s at %d Hz, %d channel(s).", *layout)
-        enhanced = _cleaner(config).cleaned(sound, None if "input" in piped else config["input"])
-        if "output" in piped:
-            pcm.write(sys.stdout.buffer, enhanced.blocks, config["pcm_format"])
-        else:
-            with (
-                signals.handling([signal.SIGINT], _finish_recording),
-                signals.handling(signals.ENDING, _end_recording),
-            ):
-                saving.save(config["output"], [enhanced], None, _bit_rate(config))
-    return 0
+        atomic.protect_inputs([Path("/dev/stdout")], [source])
+
+
+def _record(sound: audio.Sound, target: Path, bit_rate: int | None) -> None:
+    with (
+        signals.handling([signal.SIGINT], _finish_recording),
+        signals.handling(signals.ENDING, _end_recording),
+    ):
+        saving.save(target, [sound], None, bit_rate)
 
 
 def _finish_recording(*_: object) -> None:
@@ -127,13 +128,13 @@ def _end_recording(*_: object) -> None:
 
 
 @contextlib.contextmanager
-def _source(config: Config, piped: set[str]) -> Iterator[audio.Sound]:
-    if "input" in piped:
-        raw = pcm.PcmFormat(config["pcm_format"], config["pcm_rate_hz"], config["pcm_channels"])
+def _opened(asked: options.Files, path: Path | None) -> Iterator[audio.Sound]:
+    if path is None:
+        raw = pcm.PcmFormat(asked.pcm_format, asked.pcm_rate_hz or 0, asked.pcm_channels)
         file_format = audio.FileFormat(raw.rate_hz, raw.channels, pcm.FORMATS[raw.name][2])
         yield audio.Sound(file_format, 0, pcm.read(sys.stdin.buffer, raw))  # type: ignore[arg-type]
     else:
-        with audio.opened(config["input"]) as sound:
+        with audio.opened(path) as sound:
             yield sound
 
 

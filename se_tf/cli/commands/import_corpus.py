@@ -6,44 +6,40 @@
 docs/importing.md describes the patterns and the presets.
 """
 
-import argparse
 import collections
+import dataclasses
 import shlex
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from se_tf.cli import command
-from se_tf.corpus import listing
+from se_tf.cli import command, config
+from se_tf.cli.arguments import Given
+from se_tf.cli.usage import Usage
 from se_tf.corpus.importers import importing
 from se_tf.corpus.importers.importing import Files, Tree
 from se_tf.corpus.importers.presets import PRESETS, CorpusLayout
-from se_tf.util import progress
 from se_tf.util.errors import InputError
+from se_tf.util.sections import Section, setting
+from se_tf.util.setting import Location, Repeated
 
 
-def parse() -> argparse.Namespace:
-    parser = command.ScriptParser(__doc__)
-    parser.prog = "se-tf import-corpus"
-    add, add_layout = parser.add_argument, parser.add_mutually_exclusive_group(required=True)
-    add_layout.add_argument("--preset", type=str.lower, choices=PRESETS, help="a known corpus")
-    add_layout.add_argument("--pattern", action="append", help="paths below --from_dir; may repeat")
-    add("--from_dir", type=listing.absolute, required=True, help="the corpus")
-    add("--to_dir", type=listing.absolute, required=True, help="gets the CSVs")
-    for name in ("dev", "test"):
-        add(f"--{name}_fraction", type=float, help=f"of the speakers, to hold out as {name}")
-    add("--seed", type=int, default=0, help="chooses who is held out (%(default)s)")
-    add("--skip_bad_files", action="store_true", help="leave out audio that cannot be opened")
-    add("--overwrite", action="store_true", help="replace the CSVs in --to_dir")
-    given = parser.parse_args()
-    fractions = {"dev": given.dev_fraction, "test": given.test_fraction}
-    given.fractions = {name: part for name, part in fractions.items() if part is not None}
-    for name, part in given.fractions.items():
-        if not 0 <= part < 1:
-            raise InputError(f"--{name}_fraction must be at least 0 and under 1, such as 0.1.")
-    if not given.overwrite and (existing := importing.existing_outputs(given.to_dir)):
-        raise InputError(f"{existing[0]}: exists already. Give another --to_dir, or --overwrite.")
-    return given
+def _fraction(name: str) -> float:
+    return setting(0.0, f"The share of the speakers to hold out as {name}.", 0, 0.99, optional=True)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(Section):
+    from_dir: Path = setting(None, "The folder of the corpus.", kind=Location)
+    to_dir: Path = setting(None, "The folder for the CSVs.", kind=Location)
+    preset: str | None = setting("", "A known corpus.", choices=tuple(PRESETS), optional=True)
+    pattern: tuple[str, ...] | None = setting(
+        None, "The paths below --from_dir, in place of a preset. It may repeat.", kind=Repeated
+    )
+    dev_fraction: float | None = _fraction("dev")
+    test_fraction: float | None = _fraction("test")
+    seed: int = setting(0, "Chooses who is held out.")
+    skip_bad_files: bool = setting(False, "Leave out audio that cannot be opened.")
+    overwrite: bool = setting(False, "Replace the CSVs in --to_dir.")
 
 
 def count(rows: list[importing.Labels]) -> str:
@@ -80,16 +76,24 @@ def flags(sets: dict[str, Files], tree: Tree, layout: CorpusLayout, folder: Path
             command.log.warning("No noisy %s files in %s. Unpack them there.", name, tree.root)
 
 
-def main() -> None:
-    given = parse()
-    progress.show_bars(sys.stderr.isatty())
-    layout = PRESETS.get(given.preset) or importing.layout_of(given.pattern, given.from_dir)
-    tree = importing.scan(given.from_dir, layout, given.skip_bad_files)
-    sets = importing.divide(tree.files, layout, given.fractions, given.seed)
-    importing.write(given.to_dir, sets, tree)
-    print(*summary(sets, tree, given.to_dir), sep="\n")
-    print("Flags:", *flags(sets, tree, layout, given.to_dir), sep="\n")
+def main(given: Given) -> None:
+    asked = config.section(Options, given)
+    asked.require("from_dir", "to_dir")
+    if bool(asked.preset) == bool(asked.pattern):
+        raise InputError("Give either --preset or --pattern. See --help.")
+    if not asked.overwrite and (existing := importing.existing_outputs(asked.to_dir)):
+        raise InputError(f"{existing[0]}: exists already. Give another --to_dir, or --overwrite.")
+    fractions = {"dev": asked.dev_fraction, "test": asked.test_fraction}
+    held_out = {name: share for name, share in fractions.items() if share is not None}
+    layout = PRESETS.get(asked.preset or "") or importing.layout_of(
+        asked.pattern or (), asked.from_dir
+    )
+    tree = importing.scan(asked.from_dir, layout, asked.skip_bad_files)
+    sets = importing.divide(tree.files, layout, held_out, asked.seed)
+    importing.write(asked.to_dir, sets, tree)
+    print(*summary(sets, tree, asked.to_dir), sep="\n")
+    print("Flags:", *flags(sets, tree, layout, asked.to_dir), sep="\n")
 
 
 if __name__ == "__main__":
-    command.guarded(main)
+    command.run(main, Usage.of(__doc__, Options))

@@ -6,13 +6,14 @@
 Send listeners the page alone: it needs no server, and does not say which version is which.
 """
 
-from se_tf.cli import command
+from se_tf.analysis import listening, ratings
+from se_tf.cli import command, config, options
 from se_tf.cli.arguments import Given
-from se_tf.cli.config import Config
 from se_tf.cli.usage import Usage
-from se_tf.corpus import listing
-from se_tf.study import listening, ratings, results, runs
+from se_tf.study import clips, results, runs
+from se_tf.study.settings import StudySettings
 from se_tf.util.errors import InputError
+from se_tf.util.paths import split_paths
 
 USAGE = Usage(
     __doc__,
@@ -23,15 +24,15 @@ USAGE = Usage(
 
 
 def main(given: Given) -> None:
-    config = Config(given)
-    if not config["study_dir"]:
+    asked = config.section(options.Listening, given)
+    if not (path := config.section(StudySettings, given).study_dir):
         raise InputError("--study_dir is missing. Name a folder that se-tf study wrote.")
-    folder = runs.StudyFolder(config["study_dir"])
+    folder = runs.StudyFolder(path)
     folder.planned_names()
-    if config["ratings"]:
-        print(ratings.analyse(folder, listing.split_paths(config["ratings"])))
-        return
-    page, count = listening.write(results.load(folder, metrics=()), config["listening_trials"])
+    if asked.ratings:
+        return print(ratings.analyse(path, split_paths(asked.ratings)))
+    panels = clips.panels(results.load(folder, metrics=()), asked.listening_trials)
+    page, count = listening.write(path, panels)
     print(
         f"Listening test of {count} trials: {page}\nSend listeners this one file. Collect the "
         "files that they save in a folder, and name it with --ratings."

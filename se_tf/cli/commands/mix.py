@@ -8,14 +8,16 @@ so give --crop_seconds=0 for a speech recogniser.
 
 from pathlib import Path
 
-from se_tf.cli import command, steps
+from se_tf.backend import runtime
+from se_tf.cli import command, config, options
 from se_tf.cli.arguments import Given
-from se_tf.cli.config import Config
 from se_tf.cli.usage import Usage
-from se_tf.pipeline import mix_files
-from se_tf.pipeline.mixing.settings import NOISE
+from se_tf.corpus.settings import NOISE
+from se_tf.pipeline import loading, mix_files
 from se_tf.pipeline.sampling import strata
-from se_tf.util import atomic
+from se_tf.storage import atomic
+from se_tf.training import defaults
+from se_tf.training.settings import Settings
 from se_tf.util.errors import InputError
 
 USAGE = Usage(
@@ -35,39 +37,44 @@ USAGE = Usage(
 
 
 def main(given: Given) -> None:
-    config = Config(given)
-    name, folder = config["split"], config["output_dir"]
-    config.require("output_dir", f"{name}_files")
+    asked, settings = config.section(options.WritingMixes, given), config.for_training(given)
+    settings, _ = defaults.completed(settings, defaults.begun_record(settings))
+    name, epochs = asked.split or "train", given.get("epochs", 1)
+    if not (folder := asked.output_dir):
+        raise InputError("--output_dir is missing. Name a new or empty folder for the mixes.")
+    if not settings.sources()[name].speech:
+        raise InputError(f"--{name}_files is missing. Name CSVs or folders of speech.")
     with atomic.filling(folder) as draft:
         names = *mix_files.SIDES, mix_files.TABLE_NAME, mix_files.MANIFEST_NAME
         if taken := [n for n in names if (folder / n).exists()]:
             raise InputError(
                 f"{folder / taken[0]} exists already. Remove it or use a new --output_dir."
             )
-        count = _write(config, name, draft)
+        count = _write(settings, name, epochs, int(asked.wav_bits), draft)
     print(f"Wrote {count} pairs: {folder / mix_files.TABLE_NAME}")
     print(f"For a speech recogniser: {folder / mix_files.MANIFEST_NAME}")
 
 
-def _write(config: Config, name: str, folder: Path) -> int:
-    corpus = steps.load_corpus(config, name)
-    split, epochs = corpus.splits[name], config["epochs"] if "epochs" in config.given else 1
+def _write(settings: Settings, name: str, epochs: int, bits: int, folder: Path) -> int:
+    corpus = loading.load_corpus(
+        settings.sources(name), settings.load, settings.mix, settings.model.rate_hz
+    )
+    split = corpus.splits[name]
     if name != "train" and epochs > 1:
         command.log.warning("The %s mixes are the same in all %d --epochs.", name, epochs)
-    crop_seconds = config.batches.crop_seconds if name == "train" else 0
-    bits = int(config["wav_bits"])
-    mix_files.check_room(config["output_dir"], split, crop_seconds, epochs, bits)
-    arranged = strata.arrange(split.speech, config.batches) if name == "train" else None
+    crop_seconds = settings.batches.crop_seconds if name == "train" else 0
+    mix_files.check_room(folder, split, crop_seconds, epochs, bits)
+    arranged = strata.arrange(split.speech, settings.batches) if name == "train" else None
     corpus.write_skipped(folder)
 
-    steps.start_tensorflow(config)
+    runtime.start()
     from se_tf.pipeline.batches import Batches
 
     if arranged:
         size, groups = arranged
-        batches = Batches.for_training(split, config.mix, groups, size, config.batches)
+        batches = Batches.for_training(split, settings.mix, groups, size, settings.batches)
     else:
-        batches = Batches.for_evaluation(split, config.mix, config["evaluation_seed"])
+        batches = Batches.for_evaluation(split, settings.mix, settings.evaluation_seed)
     batches.warn_of_cut_transcripts()
     return mix_files.write_mixes(batches, epochs, folder, bits)
 

@@ -14,7 +14,8 @@ from se_tf import audio
 from se_tf.corpus.features import praat
 from se_tf.corpus.features.registry import FEATURES, Feature
 from se_tf.corpus.stores.store import Recordings
-from se_tf.util import progress, versioned, workers
+from se_tf.storage import versioned
+from se_tf.util import progress, workers
 from se_tf.util.errors import InputError
 
 FORMAT_VERSION = 1

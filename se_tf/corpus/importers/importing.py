@@ -13,7 +13,8 @@ from pathlib import Path
 from se_tf import audio
 from se_tf.corpus import listing, tables
 from se_tf.corpus.importers.presets import CorpusLayout, Lookup
-from se_tf.util import atomic, progress
+from se_tf.storage import atomic
+from se_tf.util import progress
 from se_tf.util.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,10 @@ import soundfile
 from se_tf import audio
 from se_tf.audio import reading
 from se_tf.corpus import listing
-from se_tf.util import versioned
-from se_tf.util.errors import InputError
-from se_tf.util.rates import DEFAULT_RATE_HZ
+from se_tf.storage import migrations, versioned
+from se_tf.util.errors import InputError, named
+from se_tf.util.rates import DEFAULT_RATE_HZ, MODEL_RATE
+from se_tf.util.sections import Declared, Section, setting, values_of
 
 FORMAT_VERSION = 1
 RECORDS = ".normalize_noise_audio"  # A folder in the output, with a record of each finished file.
@@ -24,18 +25,32 @@ _QUIET_DBFS, _THRESHOLD_DBFS, _RATIO, _SILENT_DBFS = -30, -20, 4, -50
 _STEPS_PER_SECOND = 100
 
 
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    min_sec: float = 1.0
-    max_sec: float = 30.0
-    normalize: bool = True
-    trim: bool = True
-    raw_sample_rate: int = 44100  # Never used unless it is given, but it is in every record.
-    rate_hz: int = DEFAULT_RATE_HZ
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(Section):
+    min_sec: float = setting(1.0, "Drop parts that are shorter than this.", 0)
+    max_sec: float = setting(30.0, "Split files that are longer than this.", 0.1)
+    normalize: bool = setting(True, "Raise each part's peak to -0.1 dBFS.")
+    trim: bool = setting(True, "Cut silence from both ends.")
+    raw_sample_rate: int | None = setting(
+        DEFAULT_RATE_HZ,
+        "The rate of 16-bit mono .raw files, which do not state it.",
+        audio.MIN_RATE_HZ,
+        audio.MAX_RATE_HZ,
+        optional=True,
+    )
+    rate_hz: int = Declared(MODEL_RATE, flag="model_rate_hz").as_field()
 
-    def as_recorded(self) -> dict[str, Any]:
-        """A record without a rate is one for the default rate."""
-        return {k: v for k, v in vars(self).items() if (k, v) != ("rate_hz", DEFAULT_RATE_HZ)}
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.min_sec > self.max_sec:
+            raise InputError(f"{named('min_sec')} is above {named('max_sec')}. Lower it.")
+
+    def apply_to(self, source: Path, recorded: Mapping[str, Any]) -> bool:
+        """Says whether a file's parts were made with these settings."""
+        names = [field.name for field in dataclasses.fields(Settings)]
+        if source.suffix.lower() != ".raw":
+            names.remove("raw_sample_rate")
+        return all(recorded.get(name) == getattr(self, name) for name in names)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,27 +157,35 @@ def convert(source: Path, name: Path, target: Path, settings: Settings) -> Outco
     old_names, origin = earlier.get("names", []), os.path.realpath(source)
     try:
         status = source.stat()
-        content, options = [status.st_size, status.st_mtime_ns], [name.name, settings.as_recorded()]
+        content, options = [status.st_size, status.st_mtime_ns], [name.name, values_of(settings)]
         is_unchanged = earlier.get("content") == content
         is_whole = all((folder / old).exists() for old in old_names)
-        if is_unchanged and is_whole and earlier.get("options") == options:
+        old_name, recorded = migrations.normaliser_options(earlier.get("options", ["", {}]))
+        if (
+            is_unchanged
+            and is_whole
+            and old_name == name.name
+            and settings.apply_to(source, recorded)
+        ):
             return Outcome(old_names, earlier["seconds"], earlier["dropped"], was_done=True)
-        parts = list(_parts(_read(source, settings.raw_sample_rate, settings.rate_hz), settings))
+        parts = list(
+            _parts(_read(source, settings.raw_sample_rate or 0, settings.rate_hz), settings)
+        )
     except (audio.AudioError, OSError, soundfile.LibsndfileError) as error:
         return Outcome(error=str(error))
     kept = {f"{n}_{name.name}": part for n, part in enumerate(parts) if part is not None}
-    own = old_names if is_unchanged or earlier.get("source") == origin else []
-    if taken := [n for n in (*kept, *old_names) if n not in own and (folder / n).exists()]:
+    ours = old_names if is_unchanged or earlier.get("source") == origin else []
+    if taken := [n for n in (*kept, *old_names) if n not in ours and (folder / n).exists()]:
         return Outcome(
             error=f"{source}: {folder / taken[0]} exists and was made from another file. "
             "Use another --to_dir, or a subfolder of this one."
         )
     record: dict[str, Any] = {"source": origin, "content": content}
     # Claimed first, so that the parts of a run that is killed are known as its own.
-    versioned.write_json(record_path, FORMAT_VERSION, record | {"names": [*own, *kept]})
+    versioned.write_json(record_path, FORMAT_VERSION, record | {"names": [*ours, *kept]})
     for part_name, part in kept.items():
         audio.write(folder / part_name, part, settings.rate_hz, "PCM_16")
-    for old in set(own) - set(kept):  # Parts of an earlier version of this file.
+    for old in set(ours) - set(kept):  # Parts of an earlier version of this file.
         (folder / Path(old).name).unlink(missing_ok=True)
     seconds, dropped = sum(map(len, kept.values())) / settings.rate_hz, len(parts) - len(kept)
     record |= {"options": options, "names": list(kept), "seconds": seconds, "dropped": dropped}

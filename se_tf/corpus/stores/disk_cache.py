@@ -20,7 +20,7 @@ import numpy as np
 
 from se_tf.corpus.stores import band, cache_check, measure
 from se_tf.corpus.stores.store import Store
-from se_tf.util import versioned
+from se_tf.storage import versioned
 from se_tf.util.errors import InputError
 from se_tf.util.rates import DEFAULT_RATE_HZ
 

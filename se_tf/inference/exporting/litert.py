@@ -7,8 +7,8 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
+from se_tf.backend import kernels
 from se_tf.inference.exporting import signatures
-from se_tf.models import kernels
 from se_tf.models.base import Model
 
 

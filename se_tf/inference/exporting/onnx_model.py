@@ -16,10 +16,10 @@ import tensorflow as tf
 import tf2onnx
 from onnx import helper, numpy_helper
 
+from se_tf.backend import kernels
 from se_tf.inference.exporting import signatures
-from se_tf.models import kernels
 from se_tf.models.base import Model
-from se_tf.util import sealing
+from se_tf.storage import sealing
 
 _OPSET = 17
 _GAP, _GAP_DOMAIN = "PyFuncStateless", "se_tf"

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import tensorflow as tf
 
+from se_tf.backend import kernels
 from se_tf.inference.exporting import signatures
-from se_tf.models import kernels
 from se_tf.models.base import Model
 
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from se_tf.backend import kernels
 from se_tf.inference.onnx_network import INPUTS, OUTPUTS
-from se_tf.models import checkpoints, kernels
+from se_tf.models import checkpoints
 from se_tf.models.base import Model
 
 

@@ -17,20 +17,21 @@ _BANDS = {
         "noise_left_db": -30,
     },
 }
-_ADAM = {"learning_rate": 2e-3, "learning_rate_half_life": 3000, "clip_gradient_norm": 1.0}
 _MUON = {
     "optimizer": "muon",
-    "learning_rate": 4e-3,
-    "learning_rate_half_life": 6000,
-    "weight_decay": 0.02,
+    "learning_rate": 2e-3,
+    "learning_rate_half_life": 3000,
+    "clip_gradient_norm": 1.0,
 }
+_OF_BANDS = {"learning_rate": 4e-3, "learning_rate_half_life": 6000, "weight_decay": 0.02}
+_GRU_MASK = f"{__name__}.gru_mask:GruMask"
 
 registry.add(
     "light",
-    f"{__name__}.sizes:build",
+    {"small": _GRU_MASK, "tiny": _GRU_MASK, "bands": f"{__name__}.bands:Bands"},
     sizes={"small": {"units": 192}, "tiny": {"units": 32}, "bands": _BANDS},
-    optimizer=_ADAM,
-    optimizer_by_size={"bands": _MUON},
+    optimizer=_MUON,
+    optimizer_by_size={"bands": _OF_BANDS},
     is_causal=True,
     cpu_halves=["bands"],
     xla_on=["cpu"],  # On a GPU it would keep cuDNN from running the GRUs.
@@ -39,8 +40,8 @@ registry.add(
     "offline",
     f"{__name__}.offline:Offline",
     sizes={"bands": _BANDS, "tiny": {"width": 8, "units": 16}},
-    optimizer=_ADAM,
-    optimizer_by_size={"bands": _MUON},
+    optimizer=_MUON,
+    optimizer_by_size={"bands": _OF_BANDS},
     exports_to_onnx=True,
     cpu_halves=["bands"],
     xla_on=["cpu"],

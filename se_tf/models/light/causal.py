@@ -6,7 +6,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from se_tf.models import kernels, spectra
+from se_tf.backend import kernels
+from se_tf.models import spectra
 from se_tf.models.base import Model, Seeds, Tensor
 from se_tf.util import rates
 

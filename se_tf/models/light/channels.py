@@ -3,7 +3,8 @@
 import numpy as np
 from keras import ops
 
-from se_tf.models import kernels, spectra
+from se_tf.backend import kernels
+from se_tf.models import spectra
 from se_tf.models.base import Tensor
 from se_tf.models.light import causal
 

@@ -4,7 +4,8 @@ import math
 
 from keras import ops
 
-from se_tf.models import kernels, spectra
+from se_tf.backend import kernels
+from se_tf.models import spectra
 from se_tf.models.base import Tensor, dense, seed_sequence, valid_mean
 from se_tf.models.light import causal, losses
 

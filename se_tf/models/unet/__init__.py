@@ -22,7 +22,7 @@ registry.add(
         "sb_k": Setting(2.6, "Base of the bridge's noise schedule.", 1.001, 1000),
         "sb_c": Setting(0.4, "Scale of the bridge's noise schedule.", 1e-6, 1000),
     },
-    sampler_options={
+    inference_options={
         "sb_sampler": Setting("sde", "How the bridge is crossed.", choices=("sde", "ode")),
         "sb_steps": Setting(
             50, "Network passes that the bridge makes for each file.", 1, 10000, whole=True

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from se_tf.models import kernels
+from se_tf.backend import kernels
 from se_tf.models.base import Seeds, Tensor, dense, seed_sequence
 
 FRAME_MULTIPLE = 64

@@ -4,8 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
+from se_tf.backend import tf
+from se_tf.backend.tf import Tensor
 from se_tf.util import rates
 
 _BAND_REACH, _BAND_BETA = 255, 9.0  # A Kaiser window: edges 180 Hz wide, and 90 dB down beyond.
@@ -13,7 +14,7 @@ _LINE = 256
 _QUICK_SIZES = np.unique(np.outer(2 ** np.arange(28), [1, 3, 5, 7])).astype(np.int32)
 
 
-def convolve(audio: tf.Tensor, responses: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+def convolve(audio: Tensor, responses: Tensor, lengths: Tensor) -> Tensor:
     """Convolves causally, and keeps each row's first `lengths` samples with zeros after them.
 
     Both are cut into lines and convolved as pictures (Agarwal and Burrus, 1974), because
@@ -30,12 +31,12 @@ def convolve(audio: tf.Tensor, responses: tf.Tensor, lengths: tf.Tensor) -> tf.T
     return tf.ensure_shape(result * tf.sequence_mask(lengths, width, tf.float32), audio.shape)
 
 
-def _in_lines(x: tf.Tensor) -> tf.Tensor:
+def _in_lines(x: Tensor) -> Tensor:
     padded = tf.pad(x, [[0, 0], [0, -tf.shape(x)[1] % _LINE]])
     return tf.reshape(padded, [tf.shape(x)[0], -1, _LINE])
 
 
-def by_blocks(row: tf.Tensor, matrix: tf.Tensor, lead: Any, count: Any) -> tf.Tensor:
+def by_blocks(row: Tensor, matrix: Tensor, lead: Any, count: Any) -> Tensor:
     """A short filter on [samples] as matrix products, which is faster than any FFT.
 
     The row is put after `lead` zeros and cut into blocks of half the matrix's height. Each block
@@ -51,8 +52,8 @@ def by_blocks(row: tf.Tensor, matrix: tf.Tensor, lead: Any, count: Any) -> tf.Te
 
 
 def band_passed(
-    audio: tf.Tensor, low_hz: tf.Tensor, high_hz: tf.Tensor, lengths: tf.Tensor, rate_hz: int
-) -> tf.Tensor:
+    audio: Tensor, low_hz: Tensor, high_hz: Tensor, lengths: Tensor, rate_hz: int
+) -> Tensor:
     """Keeps what lies between each row's edges, with no delay."""
     reach = rates.scaled(_BAND_REACH, rate_hz)
     taps = np.arange(-reach, reach + 1, dtype=np.float32)

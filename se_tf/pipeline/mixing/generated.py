@@ -1,7 +1,9 @@
 """What the effects that generate noise share. Audio is float32 [rows, samples]."""
 
 import numpy as np
-import tensorflow as tf
+
+from se_tf.backend import tf
+from se_tf.backend.tf import Tensor
 
 _LOWEST_HZ = 30
 
@@ -12,7 +14,7 @@ def octaves(size: int, rate_hz: int) -> np.ndarray:
     return np.log2(hz / 1000).astype(np.float32)
 
 
-def layered(audio: tf.Tensor, layer: tf.Tensor, lengths: tf.Tensor, db: tf.Tensor) -> tf.Tensor:
+def layered(audio: Tensor, layer: Tensor, lengths: Tensor, db: Tensor) -> Tensor:
     """Adds `layer` to each row, `db` above that row's own level."""
     layer *= tf.sequence_mask(lengths, tf.shape(audio)[1], tf.float32)
     own, other = (tf.norm(x, axis=1) for x in (audio, layer))

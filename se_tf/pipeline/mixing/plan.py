@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from se_tf.corpus.settings import NOISE
 from se_tf.corpus.splits import Split
 from se_tf.pipeline.draws import Draws, between
 from se_tf.pipeline.mixing.choosing import Pool, TalkerPool
 from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Resampling
-from se_tf.pipeline.mixing.settings import NOISE, MixSettings, effects_for
+from se_tf.pipeline.mixing.settings import MixSettings, effects_for
 from se_tf.pipeline.sampling import mixes
 from se_tf.pipeline.sampling.settings import BatchSchedule
 from se_tf.util.errors import InputError, named, worded
@@ -180,7 +181,7 @@ def check_strata(
         elif name != mixes.NOISE_KIND and mix.noise_gain_db:
             cause = "plain gains set no SNR. Give a range of SNRs"
         elif name == mixes.MIX_SNR and not (
-            np.ptp(mix.snr_db) or np.ptp(schedule.first_snr_db or 0)
+            np.ptp(mix.snr_db) or np.ptp(schedule.snr_db_in(0, mix.snr_db) or 0)
         ):
             cause = "every mix has the same SNR. Give a range of SNRs"
         if cause:
@@ -192,10 +193,9 @@ def key_of(effect: Effect) -> str:
 
 
 def _draw(effect: Effect, signal: str, draws: EffectDraws) -> Drawn:
-    prefix = "" if effect.chance_stream else f"{effect.name}: "
-    prefix += f"{signal} " * effect.draws_for_each_signal
-    own = dataclasses.replace(draws, draws=dataclasses.replace(draws.draws, prefix=prefix))
-    return _as_arrays(effect, effect.draw(own), own.count) | {"chosen": effect.choose(own)}
+    prefix = f"{effect.name}: {signal} " if effect.draws_for_each_signal else f"{effect.name}: "
+    draws = dataclasses.replace(draws, draws=dataclasses.replace(draws.draws, prefix=prefix))
+    return _as_arrays(effect, effect.draw(draws), draws.count) | {"chosen": effect.choose(draws)}
 
 
 def _as_arrays(effect: Effect, drawn: Drawn, count: int) -> Drawn:

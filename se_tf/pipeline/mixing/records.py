@@ -9,24 +9,20 @@ from se_tf.pipeline.mixing import effects
 from se_tf.pipeline.mixing.effects.base import EFFECTS, Effect
 from se_tf.pipeline.mixing.plan import MixPlan, key_of
 
-# Tables keep this order. Any other column of an effect comes after these.
-_FIRST_COLUMNS = """wav_filename speaker quantile offset_samples length_samples gain_db snr_db
+_OF_THE_MIXER = """wav_filename speaker quantile offset_samples length_samples gain_db snr_db
     noise_filename noise_folder noise_offset_samples noise_snr_db talker_filename
-    talker_offset_samples talker_snr_db impulse_response_filename filtered clip_db
-    transcript""".split()
+    talker_offset_samples talker_snr_db transcript""".split()
 _JOINER = "|"
 
 
 def columns() -> list[str]:
-    found = list(_FIRST_COLUMNS)
-    for titles in _titles().values():
-        found += titles.values()
-    return list(dict.fromkeys(found))
+    of_effects = (title for titles in _titles().values() for title in titles.values())
+    return list(dict.fromkeys([*_OF_THE_MIXER, *of_effects]))
 
 
 def _titles() -> dict[str, dict[str, str]]:
     """By effect and column. A plug-in's column gets its effect's name first if its own is taken."""
-    titles, taken = {}, set(_FIRST_COLUMNS)
+    titles, taken = {}, set(_OF_THE_MIXER)
     for name in sorted(effects.names(), key=lambda name: not EFFECTS[name].is_built_in()):
         effect = EFFECTS[name]
         prefixes = [f"{s}_" for s in effect.signals] if effect.draws_for_each_signal else [""]
@@ -54,7 +50,6 @@ def describe(
         "length_samples": int(example["length"]),
         "gain_db": float(example["gain_db"]),
         "snr_db": snr_db if math.isfinite(snr_db) else None,
-        "filtered": int(bool(record.get("speech_filter"))),
         "transcript": example["transcript"].decode(),
     }
     for kind, windows in plan["sources"].items():

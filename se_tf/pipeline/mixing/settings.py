@@ -5,65 +5,58 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from se_tf.corpus.settings import Sources
+from se_tf.corpus.settings import NOISE, TALKER, Sources
 from se_tf.corpus.splits import Split
 from se_tf.pipeline.mixing import effects
 from se_tf.pipeline.mixing.effects.base import EFFECTS, Effect
 from se_tf.util.errors import InputError, named
 from se_tf.util.registry import plugin_remedy
+from se_tf.util.sections import Declared, Section, by_name, setting
 from se_tf.util.setting import Cap, Range, Setting
 
 NOISE_DRAWS = ("file", "duration", "folder")
 MAX_SOURCES = 32  # Of each kind in one mix; the graph holds a slot for every one.
 MAX_ABS_DB = 200.0
-# How the flags of noises and of talkers begin, as in DeepSpeech's PR 2622.
-NOISE, TALKER = "audio_aug_mix_noise_", "audio_aug_mix_speech_"
 # Dev and test mixes have these values, whatever training has.
 FOR_TRAINING: dict[str, Any] = {"first_epoch": 0, "clean_probability": 0}
+_GROUP = "Mixing"
 
 
-@dataclasses.dataclass(frozen=True)
-class Declared:
-    setting: Setting
-    flag: str  # For a range, {} stands for min and max. It is empty if there is no flag.
-    effect: str = ""
-    is_optional: bool = False  # Then it is None unless it is given.
+def _decibels(flag: str, default: Range, text: str, **about: Any) -> Any:
+    return setting(default, text, -MAX_ABS_DB, MAX_ABS_DB, flag=flag, **about)
 
 
-def _field(flag: str, setting: Setting, is_optional: bool = False) -> Any:
-    default = None if is_optional else setting.default
-    about = Declared(setting, flag, is_optional=is_optional)
-    return dataclasses.field(default=default, metadata={"declared": about})
-
-
-def _decibels(flag: str, default: Range | None, text: str) -> Any:
-    return _field(flag, Setting(default or (0.0, 0.0), text, -MAX_ABS_DB, MAX_ABS_DB), not default)
+def _gain(flag: str, text: str, replaces: str) -> Any:
+    return _decibels(NOISE + flag, (0.0, 0.0), text, optional=True, replaces=replaces)
 
 
 def _cap(flag: str, default: float, what: str) -> Any:
-    return _field(flag, Cap(default, f"Cap on the loudest 100 ms of {what}.", -MAX_ABS_DB))
+    text = f"Cap on the loudest 100 ms of {what}."
+    return setting(default, text, -MAX_ABS_DB, kind=Cap, flag=flag)
 
 
 def _count(flag: str, what: str) -> Any:
-    return _field(flag, Setting((1, 1), f"number of {what} in a mix.", 0, MAX_SOURCES, whole=True))
+    return setting((1, 1), f"number of {what} in a mix.", 0, MAX_SOURCES, flag=flag)
 
 
 def _of_effects(names: Iterable[str]) -> dict[str, Declared]:
-    found = {}
-    for effect in names:
-        for attribute, setting in EFFECTS[effect].declared_settings().items():
-            name = f"{effect}_{attribute}"
-            flag = f"audio_aug_{'{}_' * setting.is_range}{name}"
-            found[name] = Declared(setting, flag, effect, is_optional=name == "reverb_probability")
-    return found
+    return {
+        f"{name}_{attribute}": Declared(
+            declared,
+            flag=f"audio_aug_{'{}_' * declared.is_range}{name}_{attribute}",
+            group=_GROUP,
+            optional=(name, attribute) == ("reverb", "probability"),
+            is_for_training=EFFECTS[name].splits == ("train",),
+        )
+        for name in names
+        for attribute, declared in EFFECTS[name].declared_settings().items()
+    }
 
 
 _EffectFields: Any = dataclasses.make_dataclass(
     "_EffectFields",
-    [
-        (name, Any, None if about.is_optional else about.setting.default)
-        for name, about in _of_effects(effects.BUILT_IN).items()
-    ],
+    [(name, Any, about.as_field()) for name, about in _of_effects(effects.BUILT_IN).items()],
+    bases=(Section,),
     frozen=True,
     kw_only=True,
 )
@@ -77,6 +70,8 @@ class MixSettings(_EffectFields):
     se_tf's effects, such as `clip_db`, are fields too; those of plug-ins go in `plugin_settings`.
     """
 
+    group = _GROUP
+
     snr_db: Range = _decibels(NOISE + "{}_snr_db", (-6.0, 14.0), "SNR of each noise.")
     audio_dbfs: Range = _decibels(
         NOISE + "{}_audio_dbfs", (-35.0, -15.0), "level of the speech; 0 is an RMS of 1."
@@ -89,72 +84,89 @@ class MixSettings(_EffectFields):
     limit_audio_peak_dbfs: float = _cap(NOISE + "limit_audio_peak_dbfs", 7.0, "the speech")
     limit_noise_peak_dbfs: float = _cap(NOISE + "limit_noise_peak_dbfs", 3.0, "each noise")
     limit_talker_peak_dbfs: float = _cap(TALKER + "limit_speech_peak_dbfs", 3.0, "each talker")
-    draw_by: str = _field(
-        NOISE + "draw_by",
-        Setting("file", "Draw noises and talkers evenly by this.", choices=NOISE_DRAWS),
+    draw_by: str = setting(
+        "file",
+        "Draw noises and talkers evenly by this.",
+        choices=NOISE_DRAWS,
+        flag=NOISE + "draw_by",
     )
-    first_epoch: int = _field(
-        NOISE + "first_epoch",
-        Setting(0, "Leave training speech clean before this epoch.", 0, whole=True),
+    first_epoch: int = setting(
+        0,
+        "Leave training speech clean before this epoch.",
+        0,
+        flag=NOISE + "first_epoch",
+        is_for_training=True,
     )
-    clean_probability: float = _field(
-        NOISE + "clean_probability",
-        Setting(0.0, "Share of training examples that are left clean.", 0, 1),
+    clean_probability: float = setting(
+        0.0,
+        "Share of training examples that are left clean.",
+        0,
+        1,
+        flag=NOISE + "clean_probability",
+        is_for_training=True,
     )
-    audio_gain_db: Range | None = _decibels(
-        NOISE + "{}_audio_gain_db", None, "plain gain of the speech, in place of a level."
+    audio_gain_db: Range | None = _gain(
+        "{}_audio_gain_db", "plain gain of the speech, in place of a level.", "audio_dbfs"
     )
-    noise_gain_db: Range | None = _decibels("", None, "plain gain of a noise, in place of an SNR.")
-    plugin_settings: Mapping[str, Any] = dataclasses.field(default_factory=dict, hash=False)
+    noise_gain_db: Range | None = _gain(
+        "{}_noise_gain_db", "plain gain of each noise, in place of an SNR.", "snr_db"
+    )
+    plugin_settings: Mapping[str, Any] = by_name()
 
     def __post_init__(self) -> None:
-        if not isinstance(self.plugin_settings, Mapping):
-            raise InputError("plugin_settings: must be a dict of values by their names.")
-        known = declared()
+        super().__post_init__()
         if self.reverb_probability is None:  # Rooms that are to be kept are not also removed.
             keeps_rooms = self.room_probability or self.noise_room_probability
-            usual = 0.0 if keeps_rooms else known["reverb_probability"].setting.default
+            usual = 0.0 if keeps_rooms else EFFECTS["reverb"].probability.default
             object.__setattr__(self, "reverb_probability", usual)
-        for name in self.plugin_settings:
-            if name not in known or hasattr(self, name):
-                raise InputError(
-                    f"plugin_settings: no plug-in's effect has a setting {name}. {plugin_remedy()}."
-                )
-        for name, about in known.items():
-            if not (about.is_optional and self._value(name, about.setting) is None):
-                about.setting.check(name, self._value(name, about.setting))
+            object.__setattr__(self, "_given", self._given - {"reverb_probability"})
 
-    def _value(self, name: str, setting: Setting) -> Any:
-        return getattr(self, name, self.plugin_settings.get(name, setting.default))
+    @classmethod
+    def declared(cls) -> dict[str, Declared]:
+        """The effects come last, with those of the plug-ins that are loaded."""
+        fields, built_in = super().declared(), _of_effects(effects.BUILT_IN)
+        plugins = _of_effects(name for name in effects.names() if name not in effects.BUILT_IN)
+        for name in fields.keys() & plugins.keys():
+            raise InputError(
+                f"The mixer has a setting {name} already. Rename the plug-in's effect."
+            )
+        return (
+            {key: about for key, about in fields.items() if key not in built_in}
+            | built_in
+            | {f"plugin_settings.{name}": about for name, about in plugins.items()}
+        )
 
+    @classmethod
+    def unknown(cls, name: str) -> str:
+        return f"no plug-in's effect has a setting {name}. {plugin_remedy()}"
 
-def declared() -> dict[str, Declared]:
-    """Every setting of the mixer by its name, those of the plug-ins that are loaded included."""
-    fields = dataclasses.fields(MixSettings)
-    own = {field.name: field.metadata["declared"] for field in fields if field.metadata}
-    of_effects = _of_effects(effects.names())
-    for name in own.keys() & of_effects.keys():
-        raise InputError(f"The mixer has a setting {name} already. Rename the plug-in's effect.")
-    return own | of_effects
+    def with_plugin_defaults(self) -> "MixSettings":
+        """Returns a copy with all settings of the plug-ins' effects that are on, and no others."""
+        on = [name for name in effects.names() if self.plugin_settings.get(f"{name}_probability")]
+        values = {name: self._value(name, x.setting) for name, x in _of_effects(on).items()}
+        return dataclasses.replace(self, plugin_settings=values)
+
+    def _value(self, name: str, declared: Setting) -> Any:
+        return getattr(self, name, self.plugin_settings.get(name, declared.default))
 
 
 def effects_for(
     mix: MixSettings, split: str, files: Sources | Split
 ) -> list[tuple[str, type[Effect], dict[str, Any]]]:
     """The effects that are on for a split, in order, with their names and settings."""
-    found = []
+    chosen = []
     for name in effects.names():
         effect, settings = EFFECTS[name], EFFECTS[name].declared_settings()
-        values = {key: mix._value(f"{name}_{key}", setting) for key, setting in settings.items()}
+        values = {key: mix._value(f"{name}_{key}", about) for key, about in settings.items()}
         splits = effect.splits_at(files.rate_hz) if isinstance(files, Split) else effect.splits
         if split in splits and effect.is_on(values, files):
             if effect.needs_clean_speech and files.noisy:
                 raise InputError(
-                    f"{named(f'audio_aug_{name}_probability')}: this effect cannot be applied to "
+                    f"{named(f'{name}_probability')}: this effect cannot be applied to "
                     "ready-made pairs. Mix the noise with se_tf, or drop it."
                 )
-            found.append((name, effect, values))
-    return found
+            chosen.append((name, effect, values))
+    return chosen
 
 
 def degrades(mix: MixSettings, split: str, files: Sources | Split) -> bool:

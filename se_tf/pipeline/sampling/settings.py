@@ -1,19 +1,23 @@
 """How training batches are composed, and how that changes over the epochs."""
 
 import dataclasses
+import math
+import re
 from collections.abc import Sequence
+from typing import Any
 
+from se_tf.corpus.features import FEATURES, OF_MIXES
+from se_tf.pipeline.mixing.settings import MAX_ABS_DB
 from se_tf.util.errors import InputError, named
-from se_tf.util.setting import Range, Setting
+from se_tf.util.sections import Section, setting
+from se_tf.util.setting import Range, Setting, Text
 
 DEFAULT_BATCH_SIZE = 8
 DEFAULT_EVALUATION_SEED = 2622
 DEFAULT_FEATURE = "f3_mean"
 DEFAULT_QUANTILES = 4
 MIN_CROP_SECONDS = 0.05
-COUNT = Setting(1, low=1, whole=True)
 EPOCH = Setting(0, low=0, whole=True)
-SEED = Setting(4568, whole=True)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -25,19 +29,22 @@ class BatchSchedule:
 
     shares: tuple[float, ...] = ()
     first_shares: tuple[float, ...] = ()
-    first_snr_db: Range | None = None
+    first_snr_db: tuple[float | None, float | None] = (None, None)  # None is the mix's own end.
     epochs: int = 0
 
     def check_groups(self, count: int) -> None:
-        for flag, shares in ("quantile", self.shares), ("curriculum", self.first_shares):
+        for name, shares in (
+            ("quantile_shares", self.shares),
+            ("curriculum_shares", self.first_shares),
+        ):
             if shares and count == 1:
                 raise InputError(
-                    f"--{flag}_shares: there is only one group of speech. Name a speech feature or "
-                    "a column in --stratify_by."
+                    f"{named(name)}: there is only one group of speech. Name a speech feature or "
+                    f"a column in {named('stratify_by')}."
                 )
             if len(shares) not in (0, 1, count):
                 raise InputError(
-                    f"--{flag}_shares: {len(shares)} numbers for {count} groups. Give one for each."
+                    f"{named(name)}: {len(shares)} numbers for {count} groups. Give one for each."
                 )
 
     def _done(self, epoch: int) -> float:
@@ -57,10 +64,11 @@ class BatchSchedule:
 
     def snr_db_in(self, epoch: int, last: Range) -> Range | None:
         """The noise's range while the curriculum sets it."""
-        if self.first_snr_db is None or (done := self._done(epoch)) == 1:
+        if self.first_snr_db == (None, None) or (done := self._done(epoch)) == 1:
             return None
         low, high = (
-            (1 - done) * a + done * b for a, b in zip(self.first_snr_db, last, strict=True)
+            b if a is None else (1 - done) * a + done * b
+            for a, b in zip(self.first_snr_db, last, strict=True)
         )
         return low, high
 
@@ -68,28 +76,109 @@ class BatchSchedule:
 STEADY = BatchSchedule()
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class BatchSettings:
-    """How training batches are made. None is a default, which is lowered for a small data set."""
+class _Shares(Text):
+    """A number for each group, as a list or as text. The word equal is a lone 1."""
 
-    batch_size: int | None = None
-    stratify_by: str | None = None
-    n_quantiles: int | None = None
-    crop_seconds: float = 2.04  # 256 frames of the paper's front end. 0 keeps whole utterances.
-    seed: int = SEED.default
-    schedule: BatchSchedule = STEADY
-    bucket_by_length: bool = False
+    def check(self, name: str, value: Any) -> Any:
+        words = value
+        if isinstance(value, str):
+            words = re.findall(r"[^\s,;:]+", value.lower().replace("equal", "1"))
+        try:
+            shares = tuple(map(float, words))
+        except (TypeError, ValueError):
+            shares = ()
+        is_valid = len(shares) > 1 and min(shares) >= 0 and 0 < sum(shares) < math.inf
+        if not (is_valid or shares == (1.0,)):
+            raise InputError(
+                f"{named(name, value)}: give each group a number of 0 or more, as 4,2,1,1, or "
+                "equal."
+            )
+        return shares
+
+
+def _first_snr_db(end: str) -> Any:
+    text = f"{end} SNR of each noise in the first epoch."
+    return setting(0.0, text, -MAX_ABS_DB, MAX_ABS_DB, optional=True)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BatchSettings(Section):
+    """How training batches are made. The first three defaults are lowered for a small data set."""
+
+    group = "Batches"
+
+    batch_size: int | None = setting(
+        DEFAULT_BATCH_SIZE,
+        "B, the utterances in a step, on all devices together.",
+        1,
+        flag="train_batch_size",
+        adapts=True,
+    )
+    stratify_by: str | None = setting(
+        DEFAULT_FEATURE,
+        f"{', '.join(FEATURES)}, placebo, {', '.join(OF_MIXES)}, a plug-in's feature, a CSV "
+        "column, several of them as f3_mean+sex, or none for random batches.",
+        kind=Text,
+        adapts=True,
+    )
+    n_quantiles: int | None = setting(
+        DEFAULT_QUANTILES, "J, the number of groups that share each batch equally.", 1, adapts=True
+    )
+    quantile_shares: Sequence[float] | None = setting(
+        None, "Unequal shares of the groups, as 3,2,2,1, or equal. Rows then repeat.", kind=_Shares
+    )
+    curriculum_epochs: int | None = setting(
+        1, "Epochs in which the curriculum moves to the usual shares and SNRs.", 1, optional=True
+    )
+    curriculum_shares: Sequence[float] | None = setting(
+        None, "The groups' shares in the first epoch, as 4,2,1,1.", kind=_Shares
+    )
+    curriculum_min_snr_db: float | None = _first_snr_db("Lowest")
+    curriculum_max_snr_db: float | None = _first_snr_db("Highest")
+    # The default is 256 frames of the paper's front end.
+    crop_seconds: float = setting(
+        2.04, "Length of a training example; 0 keeps whole utterances.", 0, 600
+    )
+    seed: int = setting(
+        4568, "Fixes initial weights, batches and training mixes.", flag="random_seed"
+    )
+    bucket_by_length: bool = setting(
+        False, "Put whole utterances of similar length together.", flag=""
+    )
 
     def __post_init__(self) -> None:
-        for name in ("batch_size", "n_quantiles"):
-            if (value := getattr(self, name)) is not None:
-                COUNT.check(name, value)
-        SEED.check("seed", self.seed)
-        if not isinstance(self.stratify_by, str | None):
-            raise InputError(f"{named('stratify_by', self.stratify_by)}: must be a feature's name.")
-        Setting(0, low=0).check("crop_seconds", self.crop_seconds)
+        super().__post_init__()
         if 0 < self.crop_seconds < MIN_CROP_SECONDS:
             raise InputError(
                 f"{named('crop_seconds', self.crop_seconds)}: must be 0 or at least "
                 f"{MIN_CROP_SECONDS}."
             )
+
+    @property
+    def schedule(self) -> BatchSchedule:
+        return BatchSchedule(
+            shares=tuple(self.quantile_shares or ()),
+            first_shares=tuple(self.curriculum_shares or ()),
+            first_snr_db=(self.curriculum_min_snr_db, self.curriculum_max_snr_db),
+            epochs=self.curriculum_epochs or 0,
+        )
+
+    def check_curriculum(self, snr_db: Range, has_plain_gains: bool) -> None:
+        """`snr_db` is the range that the curriculum leads to."""
+        starts = ("curriculum_shares", "curriculum_min_snr_db", "curriculum_max_snr_db")
+        given, epochs = (
+            [n for n in starts if getattr(self, n) is not None],
+            named("curriculum_epochs"),
+        )
+        if given and not self.curriculum_epochs:
+            raise InputError(f"{named(given[0])} needs {epochs}. Say how long it lasts.")
+        if self.curriculum_epochs and not given:
+            raise InputError(
+                f"{epochs} changes nothing alone. Add {named(starts[0])} or {named(starts[1])}."
+            )
+        if first := self.schedule.snr_db_in(0, snr_db):
+            if has_plain_gains:
+                raise InputError("Plain gains set no SNR. Drop the curriculum's SNRs, or them.")
+            if first[0] > first[1]:
+                low, high = (f"{named(n)}={x:g}" for n, x in zip(starts[1:], first, strict=True))
+                raise InputError(f"{low} is above {high}. Give both, in order.")

@@ -10,7 +10,6 @@ import numpy as np
 
 from se_tf.corpus import features, listing, tables
 from se_tf.corpus.features.registry import NO_FEATURE
-from se_tf.corpus.settings import Paths
 from se_tf.corpus.stores.store import Recordings
 from se_tf.pipeline.sampling import mixes
 from se_tf.pipeline.sampling.settings import (
@@ -20,6 +19,7 @@ from se_tf.pipeline.sampling.settings import (
     BatchSettings,
 )
 from se_tf.util.errors import InputError, named
+from se_tf.util.paths import Paths
 
 log = logging.getLogger(__name__)
 

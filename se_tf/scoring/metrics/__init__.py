@@ -1,7 +1,6 @@
 """The metrics. Each module here registers its own; each gives a number or says why it cannot."""
 
 import functools
-import re
 from collections.abc import Iterable, Sequence
 
 from se_tf import audio
@@ -10,6 +9,7 @@ from se_tf.scoring.metrics.base import METRICS, Metric, Score
 from se_tf.scoring.signals import Samples
 from se_tf.util import registry
 from se_tf.util.errors import InputError, worded
+from se_tf.util.setting import Words
 
 registry.import_all(__name__)
 
@@ -17,13 +17,9 @@ DEFAULT = tuple(METRICS[name] for name in ("estoi", "pesq", "fwssnr", "si_sdr"))
 DEFAULT_WITHOUT_REFERENCE = tuple(METRICS[f"dnsmos_{part}"] for part in ("sig", "bak", "ovrl"))
 
 
-def names_in(text: str) -> list[str]:
-    return list(dict.fromkeys(re.findall(r"[^\s,;]+", text.lower().replace("-", "_"))))
-
-
 def named(names: str | Iterable[str], where: str, has_reference: bool = True) -> list[Metric]:
     """The metrics of a list, or of text with commas. Without any, the default ones."""
-    words = names_in(names if isinstance(names, str) else ",".join(names))
+    words = Words(None).check("metrics", names if isinstance(names, str) else list(names))
     chosen = [METRICS.get(word, where) for word in words]
     chosen = chosen or list(DEFAULT if has_reference else DEFAULT_WITHOUT_REFERENCE)
     for metric in chosen:

@@ -2,14 +2,9 @@
 
 import numpy as np
 
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    Effect,
-    EffectDraws,
-    Tensor,
-    probability_of,
-    register_effect,
-)
+from se_tf.backend import tf
+from se_tf.pipeline.mixing import generated
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Tensor, probability_of
 from se_tf.util.setting import Setting
 
 _VOICES = (6, 32)  # Fewer could be followed word by word, and would be competing talkers.
@@ -21,7 +16,7 @@ class Babble(Effect):
     columns = ("babble_db", "babble_voices")
     probability = probability_of("training noises that get the babble of a crowd added")
     db = Setting((-5.0, 25.0), "level of the babble, against the recording's.", -100, 100)
-    order, draws_for_each_signal = 4, True
+    draws_for_each_signal = True
 
     def draw(self, draws: EffectDraws) -> Drawn:
         speech, most = self.split.speech, _VOICES[1]
@@ -38,10 +33,6 @@ class Babble(Effect):
         }
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
-        import tensorflow as tf
-
-        from se_tf.pipeline.mixing import generated
-
         windows, width = self.windows("speech", looped=True), tf.shape(audio, tf.int64)[1:]
 
         def add(number: Tensor, crowd: Tensor) -> tuple[Tensor, Tensor]:
@@ -52,6 +43,3 @@ class Babble(Effect):
         count = tf.cast(drawn["babble_voices"][0], tf.int32)
         _, crowd = tf.while_loop(lambda number, _: number < count, add, (0, tf.zeros_like(audio)))
         return generated.layered(audio, crowd, lengths, drawn["babble_db"])
-
-
-register_effect("babble", Babble)

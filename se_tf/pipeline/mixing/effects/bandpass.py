@@ -2,14 +2,8 @@
 
 import numpy as np
 
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    Effect,
-    EffectDraws,
-    Tensor,
-    probability_of,
-    register_effect,
-)
+from se_tf.pipeline.mixing.convolution import band_passed
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Tensor, probability_of
 
 _LOW_EDGE_HZ = (-300.0, 300.0)  # Half are under 0, and keep all of the bass.
 _LOWEST_HIGH_EDGE_HZ = 3000
@@ -20,7 +14,6 @@ class BandPass(Effect):
     signals = ("speech", "noise", "talker")
     columns = ("bandpass_low_hz", "bandpass_high_hz")
     probability = probability_of("training examples that get a narrower band")
-    order, chance_stream = 20, "band-passed"
 
     def draw(self, draws: EffectDraws) -> Drawn:
         octaves = np.log2(_LOWEST_HIGH_EDGE_HZ), np.log2(_HIGHEST_EDGE * self.rate_hz)
@@ -30,10 +23,5 @@ class BandPass(Effect):
         }
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
-        from se_tf.pipeline.mixing.convolution import band_passed
-
         low_hz, high_hz = (drawn[name] for name in self.columns)
         return band_passed(audio, low_hz, high_hz, lengths, self.rate_hz)
-
-
-register_effect("bandpass", BandPass)

@@ -7,9 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from se_tf.backend import tf
 from se_tf.corpus.settings import SPLITS, Sources
 from se_tf.corpus.splits import Split
 from se_tf.pipeline.draws import Draws
+from se_tf.pipeline.windows import Windows
 from se_tf.util.errors import InputError
 from se_tf.util.registry import Registry
 from se_tf.util.setting import Range, Setting
@@ -62,14 +64,7 @@ class Effect:
     probability: Any = probability_of("examples that get this effect")
 
     # The rest of the attributes are not for plug-ins.
-    order: ClassVar[int] = 100  # Lower is applied first.
     draws_for_each_signal: ClassVar[bool] = False  # Otherwise an example's signals share a draw.
-    # The name of the stream that chooses examples. An effect that sets it names its other streams
-    # in full too; for the others, the effect's own name goes before each.
-    chance_stream: ClassVar[str] = ""
-    # Whether it edits the speech before its level is taken. The speech that is left then keeps the
-    # level of the whole utterance, as a crop does.
-    edits_speech: ClassVar[bool] = False
     # Whether what it does depends on what it hears, so that a pair's two sides would part.
     needs_clean_speech: ClassVar[bool] = False
     changes_words: ClassVar[bool] = False  # Then the utterance's transcript no longer holds.
@@ -104,7 +99,7 @@ class Effect:
 
     def choose(self, draws: EffectDraws) -> np.ndarray:
         """bool [draws.count]."""
-        return draws.draws.chance(self.chance_stream or "chosen", self.probability, draws.count)
+        return draws.draws.chance("chosen", self.probability, draws.count)
 
     def band_after(self, band_hz: np.ndarray, drawn: Drawn) -> np.ndarray:
         """Where the band of the speech ends in the examples that get this effect."""
@@ -112,10 +107,6 @@ class Effect:
 
     def windows(self, role: str, looped: bool = False) -> Any:
         """For an effect that reads the split's `speech` or `impulse_responses` in `apply`."""
-        import tensorflow as tf
-
-        from se_tf.pipeline.windows import Windows
-
         if role not in self._windows:
             with tf.init_scope():
                 self._windows[role] = Windows(getattr(self.split, role), looped)
@@ -140,8 +131,8 @@ class Effect:
 
     @classmethod
     def declared_settings(cls) -> dict[str, Setting]:
-        found = inspect.getmembers(cls, lambda member: isinstance(member, Setting))
-        return dict(sorted(found, key=lambda item: item[0] != "probability"))
+        members = inspect.getmembers(cls, lambda member: isinstance(member, Setting))
+        return dict(sorted(members, key=lambda item: item[0] != "probability"))
 
 
 class Resampling(Effect):

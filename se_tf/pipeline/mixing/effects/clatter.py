@@ -4,14 +4,9 @@ import math
 
 import numpy as np
 
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    Effect,
-    EffectDraws,
-    Tensor,
-    probability_of,
-    register_effect,
-)
+from se_tf.backend import tf
+from se_tf.pipeline.mixing import generated
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Tensor, probability_of
 from se_tf.util.setting import Setting
 
 _KINDS, _KNOCK_SECONDS = 3, 0.128
@@ -25,7 +20,7 @@ class Clatter(Effect):
     columns = ("clatter_db", "clatter_per_second")
     probability = probability_of("training noises that get generated knocks added")
     db = Setting((-15.0, 15.0), "level of the knocks, against the recording's.", -100, 100)
-    order, draws_for_each_signal = 7, True
+    draws_for_each_signal = True
 
     def draw(self, draws: EffectDraws) -> Drawn:
         rings = (_KINDS, _RINGS, 1)
@@ -42,10 +37,6 @@ class Clatter(Effect):
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
         """Each kind of knock is a burst of noise and a few tones that ring out."""
-        import tensorflow as tf
-
-        from se_tf.pipeline.mixing import generated
-
         own = {name: values[0] for name, values in drawn.items()}
         size, width = round(_KNOCK_SECONDS * self.rate_hz), tf.shape(audio)[1]
         seconds = np.arange(size, dtype=np.float32) / self.rate_hz
@@ -64,6 +55,3 @@ class Clatter(Effect):
         heard *= 10 ** (-_SPREAD_DB / 20 * chance[:, 2:])
         layer = tf.math.unsorted_segment_sum(heard, starts + tf.range(size), width + size)
         return generated.layered(audio, layer[None, :width], lengths, drawn["clatter_db"])
-
-
-register_effect("clatter", Clatter)

@@ -1,14 +1,8 @@
 """Cuts off the top of the noisy side's peaks, as an overdriven input does."""
 
+from se_tf.backend import tf
 from se_tf.corpus.settings import SPLITS
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    Effect,
-    EffectDraws,
-    Tensor,
-    probability_of,
-    register_effect,
-)
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Tensor, probability_of
 from se_tf.util.setting import Setting
 
 
@@ -18,17 +12,11 @@ class Clip(Effect):
     columns = ("clip_db",)
     probability = probability_of("examples whose noisy side is clipped")
     db = Setting((1.0, 12.0), "depth of clipping, below the noisy peak.", 0, 200)
-    order, chance_stream = 200, "clipped"
 
     def draw(self, draws: EffectDraws) -> Drawn:
         return {"clip_db": draws.uniform("clip depth", self.db)}
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
-        import tensorflow as tf
-
         peak = tf.reduce_max(tf.abs(audio), -1, keepdims=True)
         ceiling = peak * 10 ** (-drawn["clip_db"][:, None] / 20)
         return tf.clip_by_value(audio, -ceiling, ceiling)
-
-
-register_effect("clip", Clip)

@@ -4,14 +4,10 @@ import math
 
 import numpy as np
 
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    Effect,
-    EffectDraws,
-    Tensor,
-    probability_of,
-    register_effect,
-)
+from se_tf.backend import tf
+from se_tf.pipeline.mixing import generated
+from se_tf.pipeline.mixing.convolution import convolve
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Tensor, probability_of
 from se_tf.util.setting import Setting
 
 _KNOTS, _RIPPLE_DB = 12, (-8.0, 8.0)  # Spread evenly over the octaves.
@@ -25,7 +21,7 @@ class ColouredNoise(Effect):
     probability = probability_of("training noises that get generated coloured noise added")
     db = Setting((-15.0, 25.0), "level of the coloured noise, against the recording's.", -100, 100)
     slope_db = Setting((-9.0, 2.0), "slope of the coloured noise, for each octave.", -24, 24)
-    order, draws_for_each_signal = 5, True
+    draws_for_each_signal = True
 
     def draw(self, draws: EffectDraws) -> Drawn:
         return {
@@ -40,11 +36,6 @@ class ColouredNoise(Effect):
         }
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
-        import tensorflow as tf
-
-        from se_tf.pipeline.mixing import generated
-        from se_tf.pipeline.mixing.convolution import convolve
-
         taps, width = round(_RESPONSE_SECONDS * self.rate_hz), tf.shape(audio)[1]
         octaves = generated.octaves(taps, self.rate_hz)
         knots = np.linspace(octaves[0], octaves[-1], _KNOTS)
@@ -61,6 +52,3 @@ class ColouredNoise(Effect):
         swell_db = drawn["coloured_swell_db"][:, None] * tf.sin(2 * math.pi * turns)
         noise *= tf.exp(math.log(10) / 20 * swell_db)
         return generated.layered(audio, noise, lengths, drawn["coloured_db"])
-
-
-register_effect("coloured_noise", ColouredNoise)

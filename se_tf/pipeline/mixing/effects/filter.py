@@ -2,14 +2,9 @@
 
 from collections.abc import Mapping
 
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    Effect,
-    EffectDraws,
-    Tensor,
-    probability_of,
-    register_effect,
-)
+from se_tf.backend import tf
+from se_tf.pipeline.mixing.convolution import by_blocks
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Tensor, probability_of
 
 _BOUNDS = (-0.375, 0.375)  # Coefficients this small are always stable.
 _BLOCK = 64  # The slowest pole that is drawn, at radius 0.83, decays by 105 dB in a block.
@@ -19,17 +14,13 @@ class Filter(Effect):
     signals = ("speech", "noise", "talker")
     columns = ("filter",)
     probability = probability_of("training signals that get a random filter")
-    order, draws_for_each_signal, chance_stream = 10, True, "filtered"
+    draws_for_each_signal = True
 
     def draw(self, draws: EffectDraws) -> Drawn:
         return {"coefficients": draws.uniform("filter", _BOUNDS, 4)}
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
         """(1 + b1/z + b2/z²) / (1 + a1/z + a2/z²), from the coefficients in that order."""
-        import tensorflow as tf
-
-        from se_tf.pipeline.mixing.convolution import by_blocks
-
         size = 2 * _BLOCK
         sides = tf.pad(tf.reshape(drawn["coefficients"], [2, 2]), [[0, 0], [1, 0]], "CONSTANT", 1)
         numerator, denominator = tf.unstack(tf.signal.rfft(sides, [size]))
@@ -43,6 +34,3 @@ class Filter(Effect):
     def describe(self, drawn: Drawn) -> Mapping[str, object]:
         text = "b1={:.7g} b2={:.7g} a1={:.7g} a2={:.7g}"
         return {"filter": text.format(*drawn["coefficients"])}
-
-
-register_effect("filter", Filter)

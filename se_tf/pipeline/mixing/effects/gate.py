@@ -3,14 +3,9 @@
 A model whose targets all have a hiss learns to leave that much of the noise.
 """
 
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    Effect,
-    EffectDraws,
-    Tensor,
-    probability_of,
-    register_effect,
-)
+from se_tf.backend import tf
+from se_tf.pipeline.mixing import voices
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Tensor, probability_of
 from se_tf.util.setting import Setting
 
 _SMOOTHING = (5, 7)  # Frames and bins: 40 ms and 220 Hz. Single bins would open and shut by chance.
@@ -25,16 +20,11 @@ class Gate(Effect):
     needs_clean_speech = True
     probability = probability_of("training examples whose speech has its own hiss turned down")
     db = Setting((-30.0, -10.0), "gain of the speech's hiss while the gate is shut.", -100, 0)
-    order = 1
 
     def draw(self, draws: EffectDraws) -> Drawn:
         return {"gate_db": draws.uniform("db", self.db)}
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
-        import tensorflow as tf
-
-        from se_tf.pipeline.mixing import voices
-
         frames = voices.Frames(audio[0], self.rate_hz)
         power = tf.nn.avg_pool2d(frames.power[None, ..., None], _SMOOTHING, 1, "SAME")[0, ..., 0]
         totals = tf.reduce_sum(power, axis=1)
@@ -46,6 +36,3 @@ class Gate(Effect):
         is_shut = 1 / (1 + tf.square(tf.square(power / (_HALF_OPEN * floor + 1e-20))))
         gain = 1 - is_shut * (1 - 10 ** (drawn["gate_db"][0] / 20))
         return frames.samples(frames.spectrum * tf.cast(gain, tf.complex64))[None]
-
-
-register_effect("gate", Gate)

@@ -2,15 +2,10 @@
 
 import numpy as np
 
+from se_tf.backend import tf
+from se_tf.pipeline.mixing import timing, voices
 from se_tf.pipeline.mixing.effects import pitch
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    Effect,
-    EffectDraws,
-    Tensor,
-    probability_of,
-    register_effect,
-)
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Tensor, probability_of
 from se_tf.util.setting import Setting
 
 _PITCH_HZ = (70, 800)
@@ -26,7 +21,6 @@ class HeldVowel(Effect):
     needs_clean_speech = True
     probability = probability_of("training examples in which a vowel is held")
     seconds = Setting((0.5, 6.0), "time for which a vowel is held.", 0.1, 600)
-    order, edits_speech = 2, True
     changes_words = True
 
     def draw(self, draws: EffectDraws) -> Drawn:
@@ -39,10 +33,6 @@ class HeldVowel(Effect):
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
         """Plays what leads up to the vowel, then one period round and round, then the rest."""
-        import tensorflow as tf
-
-        from se_tf.pipeline.mixing import timing, voices
-
         own, width = {name: values[0] for name, values in drawn.items()}, tf.shape(audio)[1]
         frames = voices.Frames(audio[0], self.rate_hz)
         strongest = tf.argmax(frames.vowel_power() * frames.voicing()[:, 0], output_type=tf.int32)
@@ -68,8 +58,6 @@ class HeldVowel(Effect):
 
     def _period(self, near: Tensor) -> Tensor:
         """In samples: the shortest lag at which the vowel repeats nearly as well as at any."""
-        import tensorflow as tf
-
         size = tf.size(near)
         spectrum = tf.signal.rfft(near * tf.signal.hann_window(size), [2 * size])
         likeness = tf.signal.irfft(spectrum * tf.math.conj(spectrum))
@@ -78,6 +66,3 @@ class HeldVowel(Effect):
         peaks = tf.where((at > before) & (at >= after), at, 0.0)
         best = tf.argmax(tf.cast(peaks >= 0.9 * tf.reduce_max(peaks), tf.int32))
         return tf.cast(shortest + best, tf.float32)
-
-
-register_effect("held_vowel", HeldVowel)

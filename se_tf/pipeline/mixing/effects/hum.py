@@ -4,14 +4,9 @@ import math
 
 import numpy as np
 
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    Effect,
-    EffectDraws,
-    Tensor,
-    probability_of,
-    register_effect,
-)
+from se_tf.backend import tf
+from se_tf.pipeline.mixing import generated
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Tensor, probability_of
 from se_tf.util.setting import Setting
 
 _MAINS_SHARE, _MAINS_HZ = 0.4, np.array([50, 60, 100, 120])
@@ -26,7 +21,7 @@ class Hum(Effect):
     columns = ("hum_db", "hum_hz")
     probability = probability_of("training noises that get generated hum added")
     db = Setting((-15.0, 20.0), "level of the hum, against the recording's.", -100, 100)
-    order, draws_for_each_signal = 6, True
+    draws_for_each_signal = True
 
     def draw(self, draws: EffectDraws) -> Drawn:
         is_mains = draws.uniform("kind", (0, 1)) < _MAINS_SHARE
@@ -43,10 +38,6 @@ class Hum(Effect):
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
         """Builds one cycle from its harmonics, and reads it round and round."""
-        import tensorflow as tf
-
-        from se_tf.pipeline.mixing import generated
-
         hz, drift, drift_hz = (drawn[name][:, None] for name in ("hum_hz", "drift", "drift_hz"))
         numbers = np.arange(1, _HARMONICS + 1, dtype=np.float32)
         chance = [
@@ -68,6 +59,3 @@ class Hum(Effect):
         places = tf.cast((turns - tf.floor(turns)) * _CYCLE_SAMPLES, tf.int32)
         hum = tf.gather(cycle, tf.minimum(places, _CYCLE_SAMPLES - 1), batch_dims=1)
         return generated.layered(audio, hum, lengths, drawn["hum_db"])
-
-
-register_effect("hum", Hum)

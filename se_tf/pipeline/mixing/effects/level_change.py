@@ -2,14 +2,9 @@
 
 import numpy as np
 
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    Effect,
-    EffectDraws,
-    Tensor,
-    probability_of,
-    register_effect,
-)
+from se_tf.backend import tf
+from se_tf.pipeline.mixing import timing
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Tensor, probability_of
 from se_tf.util.setting import Setting
 
 _PLACE = (0.1, 0.9)
@@ -20,23 +15,15 @@ class LevelChange(Effect):
     columns = ("level_change_db", "level_change_place", "level_change_seconds")
     probability = probability_of("training examples whose speech changes its level")
     db = Setting((-20.0, 20.0), "change of the level. The louder part keeps its own.", -100, 100)
-    order, edits_speech = 4, True
 
     def draw(self, draws: EffectDraws) -> Drawn:
         ranges = (self.db, _PLACE, _SECONDS)
         return {name: draws.uniform(name, r) for name, r in zip(self.columns, ranges, strict=True)}
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
-        import tensorflow as tf
-
-        from se_tf.pipeline.mixing import timing
-
         db, place, seconds = (drawn[name] for name in self.columns)
         since = timing.samples_since(timing.sample_at(place, lengths), audio)
         done = timing.rising(since, seconds[:, None] * self.rate_hz)
         return audio * tf.exp(
             float(np.log(10) / 20) * (db[:, None] * done - tf.nn.relu(db)[:, None])
         )
-
-
-register_effect("level_change", LevelChange)

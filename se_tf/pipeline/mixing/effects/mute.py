@@ -2,14 +2,9 @@
 
 import numpy as np
 
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    Effect,
-    EffectDraws,
-    Tensor,
-    probability_of,
-    register_effect,
-)
+from se_tf.backend import tf
+from se_tf.pipeline.mixing import timing
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Tensor, probability_of
 from se_tf.util.setting import Setting
 
 _PLACE = (-0.8, 0.8)  # Half of the mutes open their example, as in many an edited file.
@@ -20,7 +15,6 @@ class Mute(Effect):
     columns = ("mute_place", "mute_seconds")
     probability = probability_of("training examples that are muted for a while")
     seconds = Setting((0.05, 0.8), "length of a mute.", 0, 600)
-    order, edits_speech = 300, True
     changes_words = True
 
     def draw(self, draws: EffectDraws) -> Drawn:
@@ -30,13 +24,6 @@ class Mute(Effect):
         }
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
-        import tensorflow as tf
-
-        from se_tf.pipeline.mixing import timing
-
         since = timing.samples_since(timing.sample_at(drawn["mute_place"], lengths), audio)
         is_muted = (since >= 0) & (since < drawn["mute_seconds"][:, None] * self.rate_hz)
         return tf.where(is_muted, 0.0, audio)
-
-
-register_effect("mute", Mute)

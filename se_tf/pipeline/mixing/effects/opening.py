@@ -1,13 +1,8 @@
 """Starts the speech at an unvoiced consonant. Heard before any voice, that is much like noise."""
 
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    Effect,
-    EffectDraws,
-    Tensor,
-    probability_of,
-    register_effect,
-)
+from se_tf.backend import tf
+from se_tf.pipeline.mixing import timing, voices
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Tensor, probability_of
 from se_tf.util.setting import Setting
 
 _SOFTEST = 1e-3  # A consonant's power, as a share of the strongest vowel's.
@@ -20,7 +15,6 @@ class Opening(Effect):
     needs_clean_speech = True
     probability = probability_of("training examples whose speech opens with a consonant")
     seconds = Setting((0.02, 1.0), "time before the opening consonant.", 0.001, 600)
-    order, edits_speech = 2, True
     changes_words = True
 
     def draw(self, draws: EffectDraws) -> Drawn:
@@ -32,10 +26,6 @@ class Opening(Effect):
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
         """What came before the consonant goes to the end."""
-        import tensorflow as tf
-
-        from se_tf.pipeline.mixing import timing
-
         own = {name: values[0] for name, values in drawn.items()}
         length, now = tf.cast(lengths[0], tf.int32), tf.range(tf.shape(audio)[1])
         to_an_end = tf.cast(tf.minimum(now, length - now), tf.float32)
@@ -49,10 +39,6 @@ class Opening(Effect):
 
     def _start(self, row: Tensor, choice: Tensor) -> Tensor:
         """The sample at which one of the consonants starts, or 0 if there is none."""
-        import tensorflow as tf
-
-        from se_tf.pipeline.mixing import voices
-
         frames = voices.Frames(row, self.rate_hz)
         vowel = frames.vowel_power()
         hisses = frames.hiss_power() > 0.5 * vowel + _SOFTEST * tf.reduce_max(vowel)
@@ -60,6 +46,3 @@ class Opening(Effect):
         starts = tf.where(~runs[:, 0] & tf.reduce_all(runs[:, 1:], axis=1))[:, 0]
         number = tf.cast(choice * tf.cast(tf.size(starts), tf.float32), tf.int32)
         return tf.cast(tf.pad(starts, [[0, 1]])[number], tf.int32) * frames.hop
-
-
-register_effect("opening", Opening)

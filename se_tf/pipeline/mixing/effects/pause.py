@@ -2,14 +2,9 @@
 
 import numpy as np
 
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    Effect,
-    EffectDraws,
-    Tensor,
-    probability_of,
-    register_effect,
-)
+from se_tf.backend import tf
+from se_tf.pipeline.mixing import timing
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Tensor, probability_of
 from se_tf.util.setting import Setting
 
 _PLACE = (-0.8, 0.8)  # Half are under 0, and come before the first word.
@@ -20,7 +15,6 @@ class Pause(Effect):
     columns = ("pause_place", "pause_seconds")
     probability = probability_of("training examples whose speech gets a pause")
     seconds = Setting((0.2, 1.5), "length of a pause.", 0, 600)
-    order, edits_speech = 5, True
     changes_words = True
 
     def draw(self, draws: EffectDraws) -> Drawn:
@@ -30,10 +24,6 @@ class Pause(Effect):
         }
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
-        import tensorflow as tf
-
-        from se_tf.pipeline.mixing import timing
-
         since = timing.samples_since(timing.sample_at(drawn["pause_place"], lengths), audio)
         gap, fade = tf.round(drawn["pause_seconds"] * self.rate_hz), _FADE_SECONDS * self.rate_hz
         shifts = zip(tf.unstack(audio), tf.unstack(tf.cast(gap, tf.int32)), strict=True)
@@ -41,6 +31,3 @@ class Pause(Effect):
         return audio * timing.rising(-since, fade) + later * timing.rising(
             since - gap[:, None], fade
         )
-
-
-register_effect("pause", Pause)

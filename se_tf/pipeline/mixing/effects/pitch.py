@@ -4,14 +4,9 @@ import math
 
 import numpy as np
 
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    Effect,
-    EffectDraws,
-    Tensor,
-    probability_of,
-    register_effect,
-)
+from se_tf.backend import tf
+from se_tf.pipeline.mixing import voices
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Tensor, probability_of
 from se_tf.util.setting import Setting
 
 _INTONATION_SEMITONES, _TURNS_PER_SECOND = 2.5, 4.0
@@ -35,7 +30,6 @@ class Pitch(Effect):
     probability = probability_of("training examples whose speech is spoken anew at another pitch")
     hz = Setting((250.0, 750.0), "new pitch, around which the voice moves.", 50, 1200)
     breath_db = Setting((-40.0, -20.0), "level of the breath in the new voice.", -100, 20)
-    order, edits_speech = 1, True
 
     def draw(self, draws: EffectDraws) -> Drawn:
         return unsteadiness(draws, _INTONATION_SEMITONES) | {
@@ -45,10 +39,6 @@ class Pitch(Effect):
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
         """A vocoder, whose source is a train of pulses with every harmonic that fits the band."""
-        import tensorflow as tf
-
-        from se_tf.pipeline.mixing import voices
-
         own, width = {name: values[0] for name, values in drawn.items()}, tf.shape(audio)[1]
         factors = voices.pitch_factors(own, width, _TURNS_PER_SECOND, self.rate_hz)
         turns = own["pitch_hz"] / self.rate_hz * factors
@@ -60,6 +50,3 @@ class Pitch(Effect):
         voicing = tf.cast(frames.voicing(), tf.complex64)
         spoken = frames.spoken_by(pulses + breath)
         return frames.samples(frames.spectrum + voicing * (spoken - frames.spectrum))[None]
-
-
-register_effect("pitch", Pitch)

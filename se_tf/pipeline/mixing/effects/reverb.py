@@ -5,15 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from se_tf.backend import tf
 from se_tf.corpus.settings import SPLITS, Sources
 from se_tf.corpus.splits import Split
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    Effect,
-    EffectDraws,
-    Tensor,
-    register_effect,
-)
+from se_tf.pipeline.mixing.convolution import convolve
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Tensor
 from se_tf.util.setting import Setting
 
 _RINGING_MS = 1  # A measured direct sound reaches this far to both sides of its peak.
@@ -38,8 +34,6 @@ class InRoom(Effect):
 
     def response(self, drawn: Drawn, lead: Any = 0) -> Tensor:
         """[1, samples], from `lead` samples before the direct sound, which gets a gain of 1."""
-        import tensorflow as tf
-
         found = tf.minimum(drawn["offset"], lead)
         window = drawn["file"], drawn["offset"] - found, drawn["length"] + found
         (piece,) = self.windows("impulse_responses").pieces(*window)
@@ -61,7 +55,7 @@ class Reverb(InRoom):
         1,
     )
     early_ms = Setting(50.0, "What the target keeps of a room; 0 is the direct sound.", 0, 1000)
-    order, chance_stream, longest_seconds = 30, "reverberant", 4
+    longest_seconds = 4
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
         return self._heard(audio, lengths, drawn, 1000 * self.longest_seconds)
@@ -71,14 +65,7 @@ class Reverb(InRoom):
 
     def _heard(self, audio: Tensor, lengths: Tensor, drawn: Drawn, kept_ms: float) -> Tensor:
         """The direct sound is not delayed, and the whole response changes no level."""
-        import tensorflow as tf
-
-        from se_tf.pipeline.mixing.convolution import convolve
-
         lead, kept = (round(ms * self.rate_hz / 1000) for ms in (_RINGING_MS, kept_ms))
         response = self.response(drawn, lead)
         response = response[:, : lead + kept + 1] / tf.norm(response)
         return convolve(tf.pad(audio, [[0, 0], [0, lead]]), response, lengths + lead)[:, lead:]
-
-
-register_effect("reverb", Reverb)

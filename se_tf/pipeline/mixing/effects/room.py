@@ -3,13 +3,9 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    EffectDraws,
-    Tensor,
-    probability_of,
-    register_effect,
-)
+from se_tf.backend import tf
+from se_tf.pipeline.mixing.convolution import convolve
+from se_tf.pipeline.mixing.effects.base import Drawn, EffectDraws, Tensor, probability_of
 from se_tf.pipeline.mixing.effects.reverb import InRoom
 from se_tf.util.setting import Setting
 
@@ -21,17 +17,13 @@ class Room(InRoom):
     columns = ("room_filename", "room_direct_db")
     probability = probability_of("training examples whose speech and target get a room")
     direct_db = Setting((5.0, 25.0), "level of the direct speech over its room.", -100, 100)
-    order, longest_seconds = 9, 1
+    longest_seconds = 1
 
     def draw(self, draws: EffectDraws) -> Drawn:
         return super().draw(draws) | {"room_direct_db": draws.uniform("direct", self.direct_db)}
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
         """Scales the reflections, as a microphone nearer or farther away would hear them."""
-        import tensorflow as tf
-
-        from se_tf.pipeline.mixing.convolution import convolve
-
         responses = self.response(drawn)
         is_direct = tf.range(tf.shape(responses)[1]) < round(_DIRECT_SECONDS * self.rate_hz)
         direct, rest = tf.where(is_direct, responses, 0.0), tf.where(is_direct, 0.0, responses)
@@ -48,7 +40,3 @@ class NoiseRoom(Room):
     probability = probability_of("training noises that get a room")
     direct_db = Setting((-15.0, 5.0), "level of the direct noise over its room.", -100, 100)
     draws_for_each_signal = True
-
-
-register_effect("room", Room)
-register_effect("noise_room", NoiseRoom)

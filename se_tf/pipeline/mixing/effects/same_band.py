@@ -11,13 +11,8 @@ import numpy as np
 
 from se_tf.corpus.settings import SPLITS, Sources
 from se_tf.corpus.splits import Split
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    Effect,
-    EffectDraws,
-    Tensor,
-    register_effect,
-)
+from se_tf.pipeline.mixing.convolution import band_passed
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Tensor
 from se_tf.util.rates import DEFAULT_RATE_HZ
 
 _WHOLE_BAND = 0.47  # Of the sample rate. Resampling alone takes off what is above this.
@@ -29,7 +24,6 @@ class SameBand(Effect):
     splits = SPLITS
     columns = ("speech_band_hz",)
     probability = None
-    order = 1000
 
     @classmethod
     def splits_at(cls, rate_hz: int) -> tuple[str, ...]:
@@ -50,10 +44,5 @@ class SameBand(Effect):
         return {"speech_band_hz": draws.band_hz}
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
-        from se_tf.pipeline.mixing.convolution import band_passed
-
         high_hz = drawn["speech_band_hz"]
         return band_passed(audio, 0 * high_hz, high_hz, lengths, self.rate_hz)
-
-
-register_effect("same_band", SameBand)

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from se_tf.backend import tf
+from se_tf.pipeline.mixing.convolution import by_blocks
 from se_tf.pipeline.mixing.effects.base import (
     Drawn,
     EffectDraws,
     Resampling,
     Tensor,
     probability_of,
-    register_effect,
 )
 from se_tf.util.setting import Setting
 
@@ -39,13 +40,10 @@ class Speed(Resampling):
     columns = ("speed",)
     probability = probability_of("training examples whose speech gets another speed and pitch")
     factor = Setting((0.85, 1.2), "factor on the speed and pitch of the speech.", 0.25, 4)
-    order = 0
 
     @functools.cached_property
     def _matrices(self) -> tuple[Tensor, Tensor]:
         """All that may be needed, one under the other, and where each starts by its `taken`."""
-        import tensorflow as tf
-
         low, high = self.factor
         sizes = np.unique(_taken(np.geomspace(0.99 * low, 1.01 * high, 16 * _STEPS_PER_OCTAVE)))
         starts = np.zeros(sizes[-1] + 1, np.int32)
@@ -61,10 +59,6 @@ class Speed(Resampling):
         return np.minimum(band_hz * drawn["speed"], self.rate_hz / 2)
 
     def resample(self, row: Tensor, speed: Tensor, length: Tensor, width: Any) -> Tensor:
-        import tensorflow as tf
-
-        from se_tf.pipeline.mixing.convolution import by_blocks
-
         length, width = tf.cast(length, tf.int32), tf.cast(width, tf.int32)
         taken, (table, starts) = tf.cast(tf.round(speed * _BLOCK), tf.int32), self._matrices
         matrix = tf.slice(table, [tf.gather(starts, taken), 0], [2 * taken, _BLOCK])
@@ -77,7 +71,3 @@ class NoiseSpeed(Speed):
     probability = probability_of("training noises that get another speed and pitch")
     factor = Setting((0.75, 1.33), "factor on the speed and pitch of a noise.", 0.25, 4)
     draws_for_each_signal = True
-
-
-register_effect("speed", Speed)
-register_effect("noise_speed", NoiseSpeed)

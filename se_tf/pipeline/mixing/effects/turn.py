@@ -4,14 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from se_tf.pipeline.mixing.effects.base import (
-    Drawn,
-    Effect,
-    EffectDraws,
-    Tensor,
-    probability_of,
-    register_effect,
-)
+from se_tf.backend import tf
+from se_tf.pipeline.mixing import timing
+from se_tf.pipeline.mixing.effects.base import Drawn, Effect, EffectDraws, Tensor, probability_of
 from se_tf.util.setting import Setting
 
 _PLACE = (0.1, 0.9)
@@ -23,7 +18,6 @@ class Turn(Effect):
     needs_clean_speech = True
     probability = probability_of("training examples in which another utterance takes over")
     db = Setting((-30.0, 10.0), "level of the second utterance, against the first.", -100, 100)
-    order, edits_speech = 3, True
     changes_words = True
 
     def draw(self, draws: EffectDraws) -> Drawn:
@@ -45,10 +39,6 @@ class Turn(Effect):
         return np.minimum(band_hz, self.split.speech.bands_hz[drawn["file"]])
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
-        import tensorflow as tf
-
-        from se_tf.pipeline.mixing import timing
-
         moment, fade = timing.sample_at(drawn["place"], lengths), _FADE_SECONDS * self.rate_hz
         start = tf.cast(moment[:, 0], tf.int64)
         sizes = tf.minimum(drawn["rest"], lengths - start)
@@ -66,6 +56,3 @@ class Turn(Effect):
         path = str(self.split.speech.entries[drawn["file"]].path)
         cells = (path, *(drawn[name].tolist() for name in ("offset", "place", "db")))
         return dict(zip(self.columns, cells, strict=True))
-
-
-register_effect("turn", Turn)

@@ -1,0 +1,1 @@
+"""Statistics on scores: comparing systems, ranking features, and listening tests."""

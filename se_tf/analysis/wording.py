@@ -1,0 +1,17 @@
+"""Words and numbers as verdicts give them."""
+
+from collections.abc import Sequence
+
+from se_tf.scoring.metrics.base import Metric
+
+
+def amount(metric: Metric, value: float) -> str:
+    return " ".join(filter(None, [f"{value:.{metric.study_decimals}f}", metric.unit, metric.title]))
+
+
+def listed(words: Sequence[str], last: str = "and") -> str:
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if words[1:] else words[0]
+
+
+def p_text(p: float | None) -> str:
+    return "–" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"

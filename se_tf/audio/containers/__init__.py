@@ -1,0 +1,1 @@
+"""The insides of containers: chunks, packets and their timestamps."""

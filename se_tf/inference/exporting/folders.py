@@ -1,0 +1,70 @@
+"""Fills the folder of an export with a model in the formats that are asked for."""
+
+import importlib
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from se_tf import models
+from se_tf.backend import runtime
+from se_tf.models import checkpoints
+from se_tf.storage import atomic
+from se_tf.util.errors import InputError, named
+from se_tf.util.quiet import quiet
+from se_tf.util.rates import FULL_BAND_RATE_HZ
+
+if TYPE_CHECKING:
+    from se_tf.models.base import Model
+
+log = logging.getLogger(__name__)
+
+DESCRIPTION_NAME = "export.json"
+# Each format's module in this package, and its name in the folder.
+_FORMATS = {
+    "saved_model": ("saved_model", "saved_model"),
+    "onnx": ("onnx_model", checkpoints.ONNX_NAME),
+    "litert": ("litert", "model.tflite"),
+}
+_OTHER_NAMES = {"savedmodel": "saved_model", "tflite": "litert"}
+
+
+def formats_of(spec: models.ModelSpec, asked: Sequence[str]) -> list[str]:
+    """Returns the formats that are asked for, or else all that the model allows."""
+    recipe, possible = models.recipe(spec.name), ["saved_model"]
+    if recipe.is_causal or recipe.exports_to_onnx:
+        possible += ["onnx", "litert"] if recipe.is_causal else ["onnx"]
+    names = [_OTHER_NAMES.get(word, word) for word in asked]
+    for name in (name for name in names if name not in possible):
+        cause = (
+            f"{name} needs a causal model" if name in _FORMATS else f"no format is called {name}"
+        )
+        raise InputError(
+            f"{named('export_formats', ','.join(asked))}: {cause}. Use {', '.join(possible)}."
+        )
+    return list(dict.fromkeys(names)) or possible
+
+
+def write(
+    target: Path, spec: models.ModelSpec, formats: Sequence[str], load: Callable[[int], "Model"]
+) -> None:
+    """`load` returns the trained network at a rate."""
+    taken = InputError(
+        f"{named('output_dir', target)}: exists already. Name a new or empty folder."
+    )
+    if target.is_file():
+        raise taken
+    with atomic.filling(target, last=DESCRIPTION_NAME) as folder:
+        if not atomic.is_empty(target):
+            raise taken
+        model = load(spec.rate_hz)
+        from se_tf.inference.exporting import signatures
+
+        files = [(model, *_FORMATS[name]) for name in formats]
+        if "onnx" in formats and spec.at(FULL_BAND_RATE_HZ) != spec:
+            files.append((load(FULL_BAND_RATE_HZ), "onnx_model", checkpoints.FULL_BAND_ONNX_NAME))
+        for network, module, name in files:
+            log.info("Writing %s.", target / name)
+            with quiet(not runtime.is_verbose()):
+                importlib.import_module(f"{__package__}.{module}").write(network, folder / name)
+        atomic.write_json(folder / DESCRIPTION_NAME, signatures.description(model))

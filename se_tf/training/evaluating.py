@@ -1,0 +1,185 @@
+"""`evaluate_model` scores a model on its dev and test mixes, or anything on a ready-made set."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from se_tf.backend import runtime
+from se_tf.corpus import splits
+from se_tf.inference import files
+from se_tf.inference.settings import EnhanceSettings
+from se_tf.pipeline import loading
+from se_tf.scoring import ready_made, replacing, report, utterances
+from se_tf.scoring.metrics.base import Metric
+from se_tf.scoring.metrics.high_band import HIGH_BAND
+from se_tf.scoring.reporting import Report, Reporter
+from se_tf.training import trained
+from se_tf.training.settings import Settings
+from se_tf.training.trained import TrainedModel
+from se_tf.util import paths, sections
+from se_tf.util.errors import InputError, named
+from se_tf.util.rates import FULL_BAND_RATE_HZ
+
+
+def evaluate_model(settings: Settings) -> Report:
+    """Scores the model in `settings.run.checkpoint_dir`, and writes a report.
+
+    The data and mixing settings that are not given are those of the model's run.
+    """
+    if not isinstance(settings, Settings):
+        raise InputError(f"settings={settings!r}: must be an se_tf.Settings.")
+    if settings.ready_made.by_side():
+        return _score_ready_made(settings)
+    settings = trained.with_data_of_run(settings)
+    settings.scoring.chosen_metrics()
+    model = TrainedModel(settings)
+    rate_hz = model.rate_hz
+    if not (settings.dev.speech or settings.test.speech):
+        raise InputError(
+            f"Nothing to score: the model in {model.folder.name} names no dev or test set. Give "
+            f"{named('test.speech')} with its noise, or {named('clean_dir')} and "
+            f"{named('noisy_dir')}."
+        )
+    corpus = loading.load_corpus(
+        settings.sources("dev", "test"), settings.load, settings.mix, rate_hz
+    )
+    reporter = _prepared(settings, model, corpus, list(corpus.splits), by_training=False)
+    return _score_mixes(settings, model, corpus, list(corpus.splits), reporter)
+
+
+def _as_trained(settings: Settings) -> Settings:
+    """Training scores the plain model, and stores its options with it."""
+    model = dataclasses.replace(settings.model, options={})
+    return dataclasses.replace(settings, enhancing=EnhanceSettings(), model=model)
+
+
+def prepare_test_report(settings: Settings, corpus: splits.Corpus) -> Reporter:
+    """Checks the report that a run writes when it has trained."""
+    settings = _as_trained(settings)
+    model = TrainedModel(sections.changed(settings, {"run.load_checkpoint_dir": None}))
+    return _prepared(settings, model, corpus, ["test"], by_training=True)
+
+
+def score_test(settings: Settings, corpus: splits.Corpus) -> Report:
+    reporter = prepare_test_report(settings, corpus)
+    return _score_mixes(_as_trained(settings), TrainedModel(settings), corpus, ["test"], reporter)
+
+
+def score_test_alone(settings: Settings) -> Report:
+    """Scores the test set with the settings that are given, and none from the model's run."""
+    model = TrainedModel(settings)
+    corpus = loading.load_corpus(
+        settings.sources("test"), settings.load, settings.mix, model.rate_hz
+    )
+    reporter = _prepared(settings, model, corpus, ["test"], by_training=True)
+    return _score_mixes(settings, model, corpus, ["test"], reporter)
+
+
+def _changed(settings: sections.Section) -> dict[str, Any]:
+    """Leaves out what is at its default, so that a setting that a release adds changes nothing."""
+    usual = sections.values_of(type(settings)())
+    values = sections.values_of(settings).items()
+    return {key: value for key, value in values if value not in (usual.get(key), math.inf)}
+
+
+def _reporter(
+    settings: Settings,
+    model: TrainedModel,
+    folder: Path | None,
+    facts: Mapping[str, object],
+    chosen: Sequence[Metric],
+) -> Reporter:
+    """`facts` holds what tells each set from others."""
+    if folder is None:
+        raise InputError(f"{named('report_dir')} is missing. Name a folder for the scores.")
+    name = "" if folder.is_relative_to(model.folder.path) else model.folder.name  # Runs move.
+    applied = _changed(settings.enhancing), settings.scoring.load_evaluate, settings.model.options
+    output = settings.ready_made.enhanced_dir
+    evaluation = replacing.Evaluation(
+        replacing.fingerprint(output) if output else replacing.fingerprint(name, applied),
+        {set_name: replacing.fingerprint(of_set) for set_name, of_set in facts.items()},
+        [metric.name for metric in chosen],
+    )
+    return Reporter(folder, settings.scoring, chosen, evaluation)
+
+
+def _prepared(
+    settings: Settings,
+    model: TrainedModel,
+    corpus: splits.Corpus,
+    names: Sequence[str],
+    by_training: bool,
+) -> Reporter:
+    declared, scored = settings.mix.declared(), [corpus.splits[name] for name in names]
+    mixing = {k: x for k, x in _changed(settings.mix).items() if not declared[k].is_for_training}
+    facts = {
+        split.name: (
+            *(split.rate_hz, sorted(mixing.items()), settings.evaluation_seed),
+            [recordings.checksums.tolist() for _, recordings in split.roles() if recordings],
+        )
+        for split in scored
+    }
+    chosen = settings.scoring.chosen_metrics()
+    reporter = _reporter(settings, model, model.report_dir, facts, chosen)
+    entries = [entry for split in scored for entry in split.speech.entries]
+    is_runs_own = by_training and reporter.folder.is_relative_to(model.folder.path)
+    reporter.prepare(
+        corpus.input_paths(), entries, overwrite=settings.overwrite, is_runs_own=is_runs_own
+    )
+    return reporter
+
+
+def _score_mixes(
+    settings: Settings,
+    model: TrainedModel,
+    corpus: splits.Corpus,
+    names: Sequence[str],
+    reporter: Reporter,
+) -> Report:
+    enhance = functools.partial(model.enhancer.enhance, **dataclasses.asdict(settings.enhancing))
+    runtime.start()
+    from se_tf.pipeline.batches import Batches
+
+    sets = {}
+    for split in (corpus.splits[name] for name in names):
+        mixes = Batches.for_evaluation(split, settings.mix, settings.evaluation_seed).examples()
+        sets[split.name] = utterances.from_mixes(mixes, enhance, split.rate_hz), len(split.speech)
+    about = model.about | {"enhancing": _changed(settings.enhancing)}
+    return reporter.write(sets, about, split.rate_hz, corpus.write_skipped)
+
+
+def _score_ready_made(settings: Settings) -> Report:
+    sides, model = settings.ready_made.by_side(), TrainedModel(settings)
+    has_clean, has_output = "clean" in sides, "enhanced" in sides
+    if not has_output:
+        settings.ready_made.require("noisy_dir")
+    folder = settings.scoring.report_dir
+    if not (folder or has_output) and model.report_dir:
+        folder = model.report_dir / "ready_made"  # The run's own scores stay.
+    chosen = settings.scoring.chosen_metrics(has_reference=has_clean)
+    rate_hz = read_hz = settings.model.rate_hz if has_output else model.rate_hz
+    if HIGH_BAND in chosen:  # It needs more of the files than the others get.
+        read_hz = FULL_BAND_RATE_HZ
+        chosen = [m if m.rate_hz else dataclasses.replace(m, rate_hz=rate_hz) for m in chosen]
+    matched = ready_made.ReadyMade.find(sides, settings.test.limit)
+    name, remove_lag = "ready_made" if has_clean else "no_reference", settings.ready_made.remove_lag
+    facts = {name: [*map(matched.checksums, ("clean", "noisy")), rate_hz, remove_lag]}
+    reporter = _reporter(settings, model, folder, facts, chosen)
+    entries = matched.entries()
+    reporter.prepare([entry.path for entry in entries], entries, overwrite=settings.overwrite)
+    cleaner, about = None, dict[str, Any](enhanced_dir=paths.joined(sides.get("enhanced", ())))
+    if not has_output:
+        cleaner = files.Cleaner(model.enhancer, settings.enhancing)
+        about = model.about | {"enhancing": _changed(settings.enhancing)}
+    members = matched.utterances(cleaner, read_hz, remove_lag)
+    written = reporter.write({name: (members, len(matched))}, about, rate_hz)
+    rows = written.rows[name]
+    if all(row[f"enhanced_{metric.name}"] is None for row in rows for metric in chosen):
+        raise InputError(
+            f"No file could be scored ({rows[0]['missing_reason']}). See "
+            f"{written.report_dir / report.FILE_NAMES[0]}."
+        )
+    return written

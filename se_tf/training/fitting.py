@@ -1,0 +1,117 @@
+"""`fit` trains a model, or resumes its run, and scores it."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from se_tf.backend import runtime
+from se_tf.corpus import splits
+from se_tf.pipeline import loading
+from se_tf.pipeline.mixing.plan import check_strata
+from se_tf.pipeline.mixing.settings import degrades
+from se_tf.pipeline.sampling import strata
+from se_tf.scoring.reporting import Report
+from se_tf.training import cluster, defaults, evaluating, job, record, state
+from se_tf.training.settings import Settings
+from se_tf.util import sections
+from se_tf.util.errors import InputError, named
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Result:
+    """A finished run. `docs/library.md` describes the attributes."""
+
+    settings: Settings
+    checkpoint_dir: Path
+    steps: int
+    best_step: int
+    history: list[dict[str, Any]]
+    report: Report | None
+
+
+def fit(settings: Settings) -> Result:
+    """Trains to the end, and scores the test set if there is one. Calling it again resumes.
+
+    Bad input raises `InputError`. Ctrl-C saves the run, and then raises `KeyboardInterrupt`.
+    """
+    if not isinstance(settings, Settings):
+        raise InputError(f"settings={settings!r}: must be an se_tf.Settings.")
+    if not settings.train.speech:
+        raise InputError(f"{named('train.speech')} is missing. Name CSVs or folders of speech.")
+    settings.scoring.chosen_metrics()
+    folder, worker = defaults.folder_of(settings.run), cluster.this_worker()
+    if begun := defaults.begun_record(settings):
+        record.refuse_unknown(folder, begun.settings)
+    settings, run_defaults = defaults.completed(settings, begun)
+    with folder.locked() if worker.is_chief else contextlib.nullcontext():
+        start = job.find_start(settings.run)
+        start.check_settings(settings)
+        strata.check_request(settings.batches, settings.train.speech)
+        corpus = loading.load_corpus(
+            settings.sources(), settings.load, settings.mix, settings.model.rate_hz
+        )
+        training = _job(settings, run_defaults, corpus)
+        start.check(training)
+        settings, scores_test = training.settings, worker.is_chief and "test" in corpus.splits
+        if scores_test:
+            evaluating.prepare_test_report(settings, corpus)
+        if worker.is_chief:
+            training.summary_dir.mkdir(parents=True, exist_ok=True)
+            corpus.write_skipped(folder.path)
+            record.write(folder, settings)
+        watch = tensorboard_command(training.summary_dir)
+        log.info("Checkpoints: %s\nTo watch and listen: %s", folder.path, watch)
+
+        runtime.start()
+        from se_tf.training.devices import Devices
+        from se_tf.training.loop import Trainer
+
+        trainer = Trainer(training, start, Devices(worker, settings.devices.virtual_cpus))
+        del start  # Its arrays are four times the size of the model.
+        progress: state.Progress = trainer.run()
+        del trainer
+        return Result(
+            settings=settings,
+            checkpoint_dir=folder.path,
+            steps=progress.step,
+            best_step=progress.best_step,
+            history=progress.history,
+            report=evaluating.score_test(settings, corpus) if scores_test else None,
+        )
+
+
+def _job(settings: Settings, run_defaults: sections.Values, corpus: splits.Corpus) -> job.Job:
+    train, dev = corpus.splits["train"], corpus.splits.get("dev")
+    if dev is None or not degrades(settings.mix, "dev", dev):
+        log.info("Without noisy dev speech there is no early stopping; the last weights are kept.")
+    batch_size, groups = strata.arrange(train.speech, settings.batches)
+    check_strata(groups.of_mixes, train, settings.mix, settings.batches.schedule)
+    n_quantiles = groups.n_groups
+    if groups.categories or groups.of_mixes:
+        n_quantiles = settings.batches.n_quantiles or run_defaults["batches.n_quantiles"]
+    batches = dataclasses.replace(
+        settings.batches, batch_size=batch_size, stratify_by=groups.name, n_quantiles=n_quantiles
+    )
+    return job.Job(
+        settings=dataclasses.replace(settings, batches=batches),
+        defaults=run_defaults,
+        train=train,
+        dev=dev,
+        strata=groups,
+        batch_size=batch_size,
+    )
+
+
+def tensorboard_command(summary_dir: Path | None) -> str:
+    """Returns a command that works although the environment may not be activated."""
+    beside = Path(sys.executable).with_name("tensorboard")
+    on_path = shutil.which("tensorboard") == os.fspath(beside) or not beside.exists()
+    return shlex.join(["tensorboard" if on_path else str(beside), "--logdir", str(summary_dir)])

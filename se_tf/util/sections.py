@@ -1,0 +1,194 @@
+"""Frozen dataclasses of settings, in which each setting is declared once, on its field.
+
+Its check, its flag, its help and its stored form all follow from that declaration. Sections nest.
+`Values` holds their settings in one flat dict, under keys such as "mix.snr_db".
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar
+
+from se_tf.util.errors import InputError, named
+from se_tf.util.setting import Setting
+
+Values = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Declared:
+    setting: Setting
+    _: dataclasses.KW_ONLY
+    # None is the field's name, and "" is no flag. In a range's, {} stands for min and max. In the
+    # flag and the help, {split} stands for the name of the field that holds the section.
+    flag: str | None = None
+    group: str = ""  # The heading of the flag, if it is not that of its section.
+    optional: bool = False  # It is None unless it is given. The default shows only its type.
+    adapts: bool = False  # It is None unless it is given, as the default gives way to the context.
+    replaces: str = ""  # A field of the same section that has no effect while this one is set.
+    is_for_training: bool = False  # It leaves the dev and test mixes as they are.
+
+    @property
+    def field_default(self) -> Any:
+        return None if self.optional or self.adapts else self.setting.default
+
+    def worded(self, **words: str) -> "Declared":
+        """Returns a copy whose help has these words in the place of their {names}."""
+        text = self.setting.help
+        for name, word in words.items():
+            text = text.replace(f"{{{name}}}", word)
+        return dataclasses.replace(self, setting=dataclasses.replace(self.setting, help=text))
+
+    def as_field(self) -> Any:
+        return dataclasses.field(default=self.field_default, metadata={"declared": self})
+
+
+def setting(
+    default: Any,
+    text: str,
+    low: float = -math.inf,
+    high: float = math.inf,
+    *,
+    choices: Sequence[Any] = (),
+    kind: type[Setting] = Setting,
+    **about: Any,
+) -> Any:
+    """Declares a field. It takes whole numbers if its default is one. `about` is for `Declared`."""
+    first = default[0] if isinstance(default, tuple) and default else default
+    declared = kind(default, text, low, high, whole=type(first) is int, choices=choices)
+    return Declared(declared, **about).as_field()
+
+
+def section(kind: type["Section"]) -> Any:
+    """Declares a field that holds another section."""
+    return dataclasses.field(default_factory=kind, metadata={"section": kind})
+
+
+def by_name() -> Any:
+    """Declares a dict of settings that others register. The section's `declared` lists them."""
+    return dataclasses.field(default_factory=dict, hash=False, metadata={"by_name": True})
+
+
+@dataclasses.dataclass(frozen=True)
+class Section:
+    """A section checks its values when it is made, and remembers which of them were given."""
+
+    group: ClassVar[str] = ""  # The heading of its flags.
+
+    def __new__(cls, **given: Any) -> Self:
+        instance = super().__new__(cls)
+        vars(instance)["_given"] = frozenset(given)
+        return instance
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if kind := field.metadata.get("section"):
+                if not isinstance(value, kind):
+                    raise InputError(f"{field.name}={value!r}: must be an se_tf.{kind.__name__}.")
+            elif "by_name" in field.metadata:
+                vars(self)[field.name] = self._checked_by_name(field.name, value)
+            elif not (value is None and field.default is None):
+                vars(self)[field.name] = field.metadata["declared"].setting.check(field.name, value)
+
+    def _checked_by_name(self, field: str, values: Any) -> Values:
+        if not isinstance(values, Mapping):
+            raise InputError(f"{field}: must be a dict of values by their names.")
+        declared = self.declared() if values else {}
+        for name in values:
+            if f"{field}.{name}" not in declared:
+                raise InputError(f"{field}: {self.unknown(name)}.")
+        return {n: declared[f"{field}.{n}"].setting.check(n, x) for n, x in values.items()}
+
+    @classmethod
+    def unknown(cls, name: str) -> str:
+        """Returns the cause and the remedy for a name in a `by_name` field that nobody declared."""
+        return f"there is no setting called {name}. Check the name"
+
+    @classmethod
+    def declared(cls) -> dict[str, Declared]:
+        """Returns every setting by its key, with its flag and its group filled in."""
+        settings = {}
+        for field in dataclasses.fields(cls):
+            if kind := field.metadata.get("section"):
+                for key, about in kind.declared().items():
+                    settings[f"{field.name}.{key}"] = _inside(field.name, about)
+            elif about := field.metadata.get("declared"):
+                flag = field.name if about.flag is None else about.flag
+                group = about.group or cls.group
+                settings[field.name] = dataclasses.replace(about, flag=flag, group=group)
+        return settings
+
+    def require(self, *names: str) -> None:
+        for name in names:
+            if not getattr(self, name):
+                raise InputError(f"{named(name)} is missing. {self.declared()[name].setting.help}")
+
+
+AnySection = TypeVar("AnySection", bound=Section)
+
+
+def _inside(field: str, about: Declared) -> Declared:
+    return dataclasses.replace(
+        about.worded(split=field),
+        flag=(about.flag or "").replace("{split}", field),
+        replaces=about.replaces and f"{field}.{about.replaces}",
+    )
+
+
+def values_of(settings: Section, *, only_given: bool = False) -> Values:
+    """Returns the settings by their keys. None never counts as given."""
+    values: Values = {}
+    for field in dataclasses.fields(settings):
+        value = getattr(settings, field.name)
+        if isinstance(value, Section):
+            value = values_of(value, only_given=only_given)
+        if "declared" not in field.metadata:
+            values |= {f"{field.name}.{key}": inner for key, inner in value.items()}
+        elif not only_given or (field.name in vars(settings)["_given"] and value is not None):
+            values[field.name] = value
+    return values
+
+
+def given_of(settings: Section) -> Values:
+    return values_of(settings, only_given=True)
+
+
+def defaults_of(kind: type[Section]) -> Values:
+    """Returns what the fields hold when none is given."""
+    keys = values_of(kind())
+    return {key: about.field_default for key, about in kind.declared().items() if key in keys}
+
+
+def below(values: Mapping[str, Any], field: str) -> Values:
+    """Returns the values of one field's section, by their keys within it."""
+    prefix = f"{field}."
+    return {key.removeprefix(prefix): x for key, x in values.items() if key.startswith(prefix)}
+
+
+def built(kind: type[AnySection], values: Mapping[str, Any]) -> AnySection:
+    """Returns the section in which exactly these values are given. They may come from JSON."""
+    arguments = {}
+    for field in dataclasses.fields(kind):
+        if inner := field.metadata.get("section"):
+            arguments[field.name] = built(inner, below(values, field.name))
+        elif "by_name" in field.metadata:
+            arguments[field.name] = below(values, field.name)
+        elif field.name in values:
+            arguments[field.name] = values[field.name]
+    return kind(**arguments)
+
+
+def changed(settings: AnySection, values: Mapping[str, Any]) -> AnySection:
+    """Returns a copy in which these values are given too."""
+    return built(type(settings), given_of(settings) | dict(values))
+
+
+def as_json(value: Any) -> Any:
+    """Returns a value, or a dict of values, in the types that JSON has."""
+    if isinstance(value, Mapping):
+        return {key: as_json(inner) for key, inner in value.items()}
+    if isinstance(value, tuple | list):
+        return list(map(as_json, value))
+    return str(value) if isinstance(value, Path) or value == math.inf else value

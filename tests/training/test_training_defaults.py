@@ -1,0 +1,76 @@
+"""What training does unless it is told otherwise."""
+
+import numpy as np
+import pytest
+
+from se_tf import audio
+from se_tf.models import checkpoints
+from se_tf.pipeline.mixing.settings import MixSettings
+from se_tf.training.settings import FINE_TUNING_RATE
+from tests import helpers
+from tests.helpers import DATA, hiss, level_db, load_split, mixes, training_batches, write
+
+STORED = helpers.ROOT / "tests/fixtures/checkpoints/format1"
+
+
+def settings(tmp_path, *flags):
+    words = [f"--checkpoint_dir={tmp_path}/new", f"--train_files={DATA}/train.csv", *flags]
+    return helpers.resolve(*words)
+
+
+@pytest.mark.parametrize(
+    ("source", "rate"),
+    [("shipped", FINE_TUNING_RATE), (STORED / "light", FINE_TUNING_RATE), (STORED / "cr", 1e-4)],
+)
+def test_every_source_is_tuned_gently(tmp_path, source, rate):
+    assert settings(tmp_path, f"--load_checkpoint_dir={source}").optimizer.learning_rate == rate
+
+
+@pytest.mark.parametrize("name", checkpoints.SHIPPED_FOLDERS)
+def test_a_shipped_model_brings_its_effects(tmp_path, name):
+    source = f"--load_checkpoint_dir={name}"
+    mix = settings(tmp_path, source, "--audio_aug_whisper_probability=0").mix
+    assert mix.pitch_probability > 0 and mix.held_vowel_probability > 0
+    assert mix.whisper_probability == mix.room_probability == 0
+    assert settings(tmp_path, source, "--noshipped_effects").mix == MixSettings()
+
+
+def test_a_run_that_began_without_them_goes_on_without(tmp_path):
+    fixed = {"--model": "light", "--model_size": "bands", "--audio_aug_pitch_probability": 0.0}
+    identity = {"origin": "shipped", "fixed": fixed, "adjustable": {"--learning_rate": 0.003}}
+    folder = checkpoints.CheckpointFolder(tmp_path / "new")
+    folder.write_spec(checkpoints.CheckpointFolder(checkpoints.SHIPPED).read_spec())
+    folder.write_state(1, {}, {"identity": identity}, 1)
+    found = settings(tmp_path, "--load_checkpoint_dir=shipped")
+    assert found.mix == MixSettings(reverb_early_ms=0) and found.optimizer.learning_rate == 0.003
+
+
+def test_only_a_whole_utterance_has_its_transcript(small):
+    split = load_split(speech=small / "train.csv")
+    said = {str(entry.path): entry.columns["transcript"] for entry in split.speech.entries}
+    whole = dict(zip(said, split.speech.lengths, strict=True))
+    found = mixes(training_batches(split, crop_seconds=1.8, mute_probability=0.3))
+    muted = [mix for mix in found if mix["mute_seconds"]]
+    intact = [m for m in found if whole[m["wav_filename"]] <= 28800 and not m["mute_seconds"]]
+    assert muted and 3 < len(intact) < len(found) - len(muted)
+    for mix in found:
+        is_intact = any(mix is other for other in intact)
+        assert mix["transcript"] == (said[mix["wav_filename"]] if is_intact else "")
+
+
+def test_telephone_speech_gets_telephone_noise_in_training_at_16_khz(tmp_path):
+    from se_tf.pipeline.batches import Batches
+
+    def top_db(mix):
+        spectrum = np.abs(np.fft.rfft(mix["noisy"] * np.hanning(len(mix["noisy"]))))
+        return level_db(spectrum[len(spectrum) * 5 // 8 :]) - level_db(spectrum)
+
+    speech = audio.read_channels(DATA / "pair.wav")[0][:32000, 0]
+    write(tmp_path / "speech/phone.wav", audio.resample(speech, 16000, 8000), 8000)
+    write(tmp_path / "speech/wide.wav", speech + hiss(0, 32000, 1e-3))
+    sources = {"speech": tmp_path / "speech", "noise": write(tmp_path / "n.wav", hiss(1, 40000))}
+    found = mixes(training_batches(load_split(**sources), 2, "none"))
+    phone, wide = map(top_db, sorted(found, key=lambda mix: mix["wav_filename"]))
+    assert phone < -60 and wide > -25
+    dev = mixes(Batches.for_evaluation(load_split("dev", **sources), MixSettings(), 0))
+    assert min(map(top_db, dev)) > -25

@@ -1,0 +1,95 @@
+"""Settings survive the way through JSON and through a flagfile, whatever their values."""
+
+import dataclasses
+import json
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import se_tf
+from se_tf.cli import arguments, config
+from se_tf.storage import migrations
+from se_tf.training import record
+from se_tf.util import sections, spelling
+from se_tf.util.setting import Cap, Location, Locations, Text
+
+DECLARED = se_tf.Settings.declared()
+# Names with what a shell, a comment or another flag could be taken for.
+NAMES = st.lists(st.sampled_from([*"aé #'\"\\$=", " --b", "1"]), min_size=1, max_size=6).map(
+    "".join
+)
+PATHS = NAMES.map(lambda name: f"/absent/{name}x")
+# These have rules of their own, which tie them to other settings.
+TIED = ("load.decoder", "batches.crop_seconds", "mix.audio_gain_db", "mix.noise_gain_db")
+
+
+def strategy(setting):
+    if isinstance(setting, Locations):
+        return st.lists(PATHS, min_size=1, max_size=3)
+    if isinstance(setting, Location):
+        return PATHS
+    if setting.is_switch or setting.choices:
+        return st.sampled_from(setting.choices or [False, True])
+    low, high = max(setting.low, -1e9), min(setting.high, 1e9)
+    one = st.integers(int(low), int(high)) if setting.whole else st.floats(low, high)
+    if isinstance(setting, Cap):
+        one |= st.just(math.inf)
+    return st.tuples(one, one).map(sorted) if setting.is_range else one
+
+
+STRATEGIES = {
+    key: strategy(about.setting)
+    for key, about in DECLARED.items()
+    if about.flag
+    and key not in TIED
+    and (isinstance(about.setting, Location | Locations) or not isinstance(about.setting, Text))
+}
+SETTINGS = (
+    st.lists(st.sampled_from(list(STRATEGIES)), max_size=12)
+    .flatmap(lambda keys: st.fixed_dictionaries({key: STRATEGIES[key] for key in keys}))
+    .map(lambda values: sections.built(se_tf.Settings, values))
+)
+
+
+@given(SETTINGS)
+def test_settings_come_back_from_json(settings):
+    text = json.dumps(sections.as_json(sections.values_of(settings)), allow_nan=False)
+    assert sections.built(se_tf.Settings, json.loads(text)) == settings
+
+
+@given(SETTINGS)
+def test_what_was_given_comes_back_from_a_flagfile(tmp_path_factory, settings):
+    path = tmp_path_factory.getbasetemp() / "there_and_back.flags"
+    path.write_text(spelling.flagfile(sections.given_of(settings), DECLARED), encoding="utf-8")
+    back = config.settings(arguments.read([f"--flagfile={path}"]).given)
+    assert sections.given_of(back) == sections.given_of(settings)
+
+
+def test_the_table_of_old_values_has_every_stored_setting():
+    stored = {key for key in record.keys_of(*record.GROUPS) if ".options." not in key}
+    assert stored <= set(migrations.completed({})) <= set(DECLARED)
+
+
+def test_a_default_that_is_named_counts_as_given():
+    assert sections.given_of(se_tf.MixSettings(pitch_probability=0)) == {"pitch_probability": 0}
+    tuned = dataclasses.replace(se_tf.OptimizerSettings(), beta1=0.5)
+    assert "learning_rate" not in sections.given_of(tuned)
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: se_tf.RunSettings(epochs=0), "epochs=0: must be a whole number, at least 1"),
+        (lambda: se_tf.RunSettings(early_stop="no"), "early_stop='no': must be True or False"),
+        (lambda: se_tf.Sources(speech=3), "speech=3: must be a path"),
+        (lambda: se_tf.Settings(train="data"), "must be an se_tf.Sources"),
+        (lambda: se_tf.ModelSettings(options={"sb_step": 3}), "no setting called sb_step"),
+        (lambda: se_tf.fit(se_tf.Settings()), "train.speech is missing"),
+    ],
+)
+def test_a_bad_value_is_named_without_a_flag(make, words):
+    with pytest.raises(se_tf.InputError, match=words) as error:
+        make()
+    assert "--" not in str(error.value)
