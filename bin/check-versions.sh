@@ -25,7 +25,7 @@ if [[ $parts == *files* ]]; then
       python=$work/$version-$resolution/bin/python
       uv pip install --quiet --python "$python" --only-binary :all: --resolution $resolution \
         "$work"/dist/*.whl -r packaging/enhance/requirements.txt \
-        "pytest>=8" "pytest-xdist>=3.5" "scipy>=1.11"
+        "hypothesis>=6.100" "pytest>=8" "pytest-xdist>=3.5" "scipy>=1.11"
       echo "Python $version with" $(uv pip freeze --quiet --python "$python" | grep -E '^(av|numpy|onnxr|soundf|soxr)')
       (cd "$work/outside" && "$python" -m pytest -q --tb=short --numprocesses auto -m "media or not media" \
         tests/{audio/test_audio_files.py,inference/test_enhance.py,media} -k "not lists_every_command")

@@ -21,8 +21,8 @@ flags that one command uses. In a clone, `python flags.py` lists them all, and
 - Paths may use `~` and `$VARIABLE`; a variable that is not set is an error. Relative paths start at
   the working directory.
 - `--noname` turns a switch off.
-- The second column is the field of [`se_tf.Settings`](library.md#settings). There, two flags for the
-  lowest and the highest value are one pair.
+- The second column is the field of [`se_tf.Settings`](library.md#settings). There, the flags for
+  the lowest and the highest value are one pair.
 
 `bin/write_flag_docs.py` writes this page.
 """

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from se_tf.inference.enhancer import Enhancer
     from se_tf.inference.settings import EnhanceSettings
     from se_tf.inference.stream import Stream
-    from se_tf.models.base import Model
+    from se_tf.models.base import Critic, Model
+    from se_tf.models.keras_file import KerasModel
+    from se_tf.models.losses import register_loss
     from se_tf.models.plugin import register_model
     from se_tf.models.settings import ModelSettings
     from se_tf.pipeline.mixed_batches import MixedBatches
@@ -40,11 +42,13 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 __version__ = "0.3.0"
 __all__ = [
     "BatchSettings",
+    "Critic",
     "DeviceSettings",
     "Effect",
     "EnhanceSettings",
     "Enhancer",
     "InputError",
+    "KerasModel",
     "LoadSettings",
     "MixSettings",
     "MixedBatches",
@@ -63,6 +67,7 @@ __all__ = [
     "fit",
     "register_effect",
     "register_feature",
+    "register_loss",
     "register_metric",
     "register_model",
     "register_recognizer",
@@ -71,11 +76,13 @@ __all__ = [
 
 _MODULES = {
     "BatchSettings": "pipeline.sampling.settings",
+    "Critic": "models.base",
     "DeviceSettings": "training.settings",
     "Effect": "pipeline.mixing.effects.base",
     "EnhanceSettings": "inference.settings",
     "Enhancer": "inference.enhancer",
     "InputError": "util.errors",
+    "KerasModel": "models.keras_file",
     "LoadSettings": "corpus.settings",
     "MixSettings": "pipeline.mixing.settings",
     "MixedBatches": "pipeline.mixed_batches",
@@ -94,6 +101,7 @@ _MODULES = {
     "fit": "training.fitting",
     "register_effect": "pipeline.mixing.effects.base",
     "register_feature": "corpus.features.registry",
+    "register_loss": "models.losses",
     "register_metric": "scoring.metrics.base",
     "register_model": "models.plugin",
     "register_recognizer": "scoring.recognition",

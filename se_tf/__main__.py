@@ -16,7 +16,7 @@ COMMANDS = {
     "study": "compare stratified with random batches",
     "rank": "rank features to stratify by",
     "listen": "make or analyse a blind listening test",
-    "import-corpus": "make CSVs from a folder tree of audio",
+    "import-corpus": "make CSVs from a folder tree, or from NeMo's, Lhotse's or Kaldi's lists",
     "normalize-noise": "split, normalise and trim recordings of noise",
     "import-nemo": "convert a checkpoint of NVIDIA NeMo",
 }

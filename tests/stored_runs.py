@@ -21,7 +21,7 @@ FLAGS = """--train_files=tests/fixtures/audio/train.csv --dev_files=tests/fixtur
     --audio_aug_mix_noise_train_dirs_or_files=tests/fixtures/audio/noise/Health5.ogg
     --audio_aug_mix_noise_dev_dirs_or_files=tests/fixtures/audio/noise/PowerSolar3.ogg
     --stratify_by=wav_filesize --train_batch_size=2 --n_quantiles=2 --crop_seconds=0.25
-    --model_size=tiny --sb_steps=3 --learning_rate=2e-3 --max_to_keep=1 --noxla
+    --model_size=tiny --learning_rate=2e-3 --max_to_keep=1 --noxla
     --noshow_progressbar""".split()
 
 
@@ -30,7 +30,7 @@ def store(model, rate_hz):
 
     folder = FOLDER / f"format{checkpoints.version_for(rate_hz)}" / model
     folder.mkdir(parents=True)
-    train = ["-m", "se_tf.train", *FLAGS, f"--model={model}"]
+    train = ["-m", "se_tf.train", *FLAGS, f"--model={model}", *["--sb_steps=3"] * (model == "sb")]
     train += [f"--model_rate_hz={rate_hz}", "--checkpoint_dir"]
     helpers.run(*train, folder, f"--max_steps={STORED_STEPS}").check()
     shutil.rmtree(folder / "summaries")

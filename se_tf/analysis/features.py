@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from se_tf import models
 from se_tf.analysis import ranking, ranking_plots, variance
 from se_tf.backend import runtime
 from se_tf.corpus import splits, tables
+from se_tf.models import losses
 from se_tf.pages import plots
 from se_tf.pipeline import loading
 from se_tf.pipeline.mixing.settings import degrades
@@ -34,7 +36,8 @@ def rank(settings: Settings, split_name: str, examples: int) -> Iterator[str]:
         raise InputError(
             f"{named('rank_examples')} is too few. Give {_MIN_EXAMPLES} or more, or 0."
         )
-    settings = trained.with_data_of_run(settings, *OF_BATCHES)
+    settings = trained.with_data_of_run(settings, *OF_BATCHES, "model.loss")
+    losses.check_known(settings.model.loss or ())
     chosen, model = settings.scoring.metrics_of_signals(), TrainedModel(settings)
     model.spec()  # An export has no gradients.
     if not model.report_dir:
@@ -115,7 +118,10 @@ def _by_variance(
     size, groups = settings.batches.batch_size or DEFAULT_BATCH_SIZE, settings.batches.n_quantiles
     if not groups or groups == 1:  # Random batches have no strata to measure.
         groups = DEFAULT_QUANTILES
-    shares = variance.measure(network, split, settings.mix, settings.batches, examples, groups)
+    loss = settings.model.loss or models.recipe(model.spec().name).loss or ()
+    shares = variance.measure(
+        network, split, settings.mix, settings.batches, examples, groups, loss
+    )
     table = variance.table(shares, size)
     table.write(folder)
     yield f"\n{table.caption}\n{table.text()}\n\n{variance.in_words(shares, size)}"

@@ -8,14 +8,14 @@ import numpy as np
 from scipy import special, stats
 
 from se_tf.analysis import paired
-from se_tf.corpus import features
+from se_tf.corpus import features, times
 from se_tf.corpus.stores.store import Recordings
 from se_tf.pages.tabular import Table, signed
 from se_tf.scoring.metrics import METRICS
 from se_tf.util.errors import InputError
 
 MIN_UTTERANCES = 10
-_NO_FEATURES = ("speaker", "transcript", "wav_filesize", "noise_flag", "group", "")
+_NO_FEATURES = ("speaker", "transcript", "wav_filesize", "noise_flag", "group", "", *times.COLUMNS)
 _MAX_BLOCKS = 50
 
 

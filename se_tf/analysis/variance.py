@@ -1,7 +1,7 @@
 """The gradient's variance that lies between the strata, which is all that they can remove."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -79,7 +79,13 @@ def shares(gradients: np.ndarray, labels: Mapping[str, np.ndarray]) -> dict[str,
 
 
 def measure(
-    model: "Model", split: Split, mix: MixSettings, settings: BatchSettings, count: int, parts: int
+    model: "Model",
+    split: Split,
+    mix: MixSettings,
+    settings: BatchSettings,
+    count: int,
+    parts: int,
+    loss: Sequence[str] = (),
 ) -> dict[str, Share]:
     """From `count` examples as training draws them. A number has `parts` quantiles."""
     from se_tf.pipeline.batches import Batches
@@ -89,7 +95,7 @@ def measure(
     settings = BatchSettings(crop_seconds=settings.crop_seconds, seed=settings.seed)
     batches = Batches.for_training(split, mix, strata.unstratified(len(split.speech)), 1, settings)
     labels = candidates(batches, count, parts)
-    gradient = SampledGradients(model, 1, batches.crop_samples)
+    gradient = SampledGradients(model, 1, batches.crop_samples, loss)
     gradients = []
     with progress.bar("Taking gradients", count, "example") as bar:
         for example in batches.stream().take(count):

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import numpy as np
 import soxr
 
 from se_tf.audio import resampling
-from se_tf.audio.reading import opened
+from se_tf.audio.segments import Audio, opened
 from se_tf.audio.sound import Sound
 from se_tf.util.rates import DEFAULT_RATE_HZ
 
@@ -20,14 +19,14 @@ def _max_length(sound: Sound, rate_hz: int) -> int:
     return math.ceil(sound.frames * rate_hz / sound.format.rate_hz)
 
 
-def max_decoded_length(path: Path, rate_hz: int = DEFAULT_RATE_HZ) -> int:
+def max_decoded_length(path: Audio, rate_hz: int = DEFAULT_RATE_HZ) -> int:
     """An upper bound on `len(read_mono(path, rate_hz))`, without decoding it all."""
     with opened(path) as sound:
         return _max_length(sound, rate_hz)
 
 
 def read_mono(
-    path: Path, rate_hz: int = DEFAULT_RATE_HZ, through: Callable[[Sound], Sound] = lambda x: x
+    path: Audio, rate_hz: int = DEFAULT_RATE_HZ, through: Callable[[Sound], Sound] = lambda x: x
 ) -> np.ndarray:
     """Returns float32 [samples], the mean of the channels that come `through`.
 
@@ -53,7 +52,7 @@ def read_mono(
 
 
 def decode_channel(sound: Sound, rate_hz: int = DEFAULT_RATE_HZ) -> np.ndarray:
-    """Of a sound that has only one."""
+    """Returns the samples of a mono sound."""
     return _joined((block[:, 0] for block in sound.blocks), sound, rate_hz)
 
 

@@ -48,11 +48,16 @@ def opened_tracks(path: Path, max_hours: float = MAX_HOURS) -> Iterator[list[Sou
         yield [within_limits(path, sound, max_hours) for sound in sounds]
 
 
-@contextlib.contextmanager
-def opened(path: Path) -> Iterator[Sound]:
-    """The first audio track."""
-    with opened_tracks(path) as sounds:
-        yield sounds[0]
+def seekable_file(path: Path, stack: contextlib.ExitStack) -> soundfile.SoundFile | None:
+    """Returns a file of PCM or FLAC, in which libsndfile finds any sample exactly."""
+    head = _head(path)
+    if (_COMPRESSED.match(head) and not head.startswith(b"fLaC")) or chunks.outgrew_header(path):
+        return None
+    with contextlib.suppress(soundfile.LibsndfileError):
+        file = stack.enter_context(soundfile.SoundFile(name_of(path)))
+        if _is_pcm(file) and file.seekable() and file.frames < 2**62:  # A stream states no length.
+            return file
+    return None
 
 
 def _head(path: Path) -> bytes:
@@ -96,5 +101,5 @@ def pcm_sound(path: Path, file: soundfile.SoundFile) -> Sound:
 
 def read_channels(path: Path) -> tuple[np.ndarray, int, str]:
     """Returns float32 [samples, channels], the rate in Hz and the sample format."""
-    with opened(path) as sound:
+    with opened_tracks(path) as (sound, *_):
         return np.concatenate(list(sound.blocks)), sound.format.rate_hz, sound.format.subtype

@@ -59,9 +59,14 @@ def for_inference() -> kernels.Kernels:
 
 
 def traced(function: Callable[..., Any], signature: list[Any]) -> Any:
-    """One graph of a model's method for all lengths, with the kernels that suit this machine."""
-    with_kernels = kernels.using(for_inference())(function)
-    return tf.function(lambda *inputs: with_kernels(*inputs), signature, autograph=False)
+    """Returns one graph of a model's method for all lengths, which changes no variable."""
+    chosen = for_inference()
+
+    def run(*inputs: Any) -> Any:
+        with kernels.inferring(chosen):
+            return function(*inputs)
+
+    return tf.function(run, signature, autograph=False)
 
 
 def _sizes(x: tf.Tensor) -> list[Any]:

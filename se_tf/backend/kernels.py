@@ -77,3 +77,10 @@ def using(chosen: Kernels) -> Iterator[None]:
         yield
     finally:
         _current.reset(token)
+
+
+@contextlib.contextmanager
+def inferring(chosen: Kernels) -> Iterator[None]:
+    """Inside the block no variable changes, even that of a layer which is told to train."""
+    with using(chosen), keras.StatelessScope(initialize_variables=False):
+        yield

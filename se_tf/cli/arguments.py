@@ -23,7 +23,7 @@ from se_tf.util.rates import DEFAULT_RATE_HZ
 
 Given = dict[str, Any]  # The flags that were named, with their values. `--name=` gives "".
 
-_NAMING_FLAGFILES = ("study_datasets", "study_models", "study_samplers")
+_NAMING_FLAGFILES = ("--study_datasets", "--study_models", "--study_samplers")
 _MAX_FLAGFILE_BYTES = 1 << 20
 _SHELL = re.compile(r"\$([A-Za-z_]\w*|[{(][^})]*[})]?)")  # A variable, or a command's output.
 # `python -u DeepSpeech.py` and the like, at the start of a command that was pasted whole.
@@ -49,7 +49,7 @@ def read(
     """Parses the arguments after the program's name, into `values` too if there are any."""
     values = absl.flags.FlagValues() if values is None else values
     with naming_flags(functools.partial(flags.spelled, sections=sections)):
-        kept, ignored = list(_expanded(arguments, ())), dict[str, str]()
+        kept, ignored = list(_expanded(arguments, (), [])), dict[str, str]()
         if sections is flags.SHARED:
             kept, ignored = deepspeech.without_ignored(kept)
         if "plugins" in flags.table(sections):
@@ -112,27 +112,34 @@ def _load_plugins(arguments: list[str]) -> None:
         )
 
 
-def _expanded(arguments: Sequence[str], open_files: tuple[Path, ...]) -> Iterator[str]:
+def _expanded(
+    arguments: Sequence[str], open_files: tuple[Path, ...], folders: list[Path]
+) -> Iterator[str]:
+    """`folders` collects those of the flagfiles, beside which a study's own may lie."""
     remaining = iter(arguments)
     for argument in remaining:
         name, has_value, value = argument.partition("=")
-        if name.lstrip("-") in _NAMING_FLAGFILES and open_files:
-            items = (value if has_value else next(remaining, "")).split(",")
-            yield f"{name}={','.join(_beside(item.strip(), open_files) for item in items)}"
-            continue
-        if name not in ("--flagfile", "-flagfile"):
+        if name not in ("--flagfile", "-flagfile", *_NAMING_FLAGFILES):
             yield argument
             continue
-        path = absolute(_beside(value if has_value else next(remaining, ""), open_files))
+        text = value if has_value else next(remaining, "")
+        beside = [path.parent for path in open_files[-1:]]
+        if name in _NAMING_FLAGFILES:
+            endings = ("", ".flags") if name == "--study_datasets" else ("",)
+            items = (_located(x.strip(), beside + folders, endings) for x in text.split(","))
+            yield f"{name}={','.join(items)}"
+            continue
+        path = absolute(_located(text, beside))
         if path in open_files:
             raise InputError(f"{path}: this flagfile includes itself. Remove that --flagfile line.")
-        yield from _expanded(read_flagfile(path), (*open_files, path))
+        folders.append(path.parent)
+        yield from _expanded(read_flagfile(path), (*open_files, path), folders)
 
 
-def _beside(text: str, open_files: tuple[Path, ...]) -> str:
-    """A flagfile that is not in the working directory may be beside the file that names it."""
-    is_beside = open_files and (open_files[-1].parent / text).is_file()
-    return str(open_files[-1].parent / text) if is_beside and not absolute(text).exists() else text
+def _located(text: str, folders: Sequence[Path], endings: Sequence[str] = ("",)) -> str:
+    """A flagfile that is not in the working directory may be beside one that names it."""
+    paths = (folder / (text + ending) for folder in folders for ending in endings)
+    return text if absolute(text).is_file() else str(next(filter(os.path.isfile, paths), text))
 
 
 def read_flagfile(path: Path) -> list[str]:

@@ -52,7 +52,10 @@ class Exporting(Outputs):
     group = "Exporting"
 
     export_formats: tuple[str, ...] | None = setting(
-        None, "Any of saved_model,onnx,litert. Default: all that the model allows.", kind=Words
+        None,
+        "Any of saved_model,onnx,litert,keras. Default: those of the first three that the model "
+        "allows.",
+        kind=Words,
     )
 
 

@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from se_tf import audio
-from se_tf.corpus import tables
+from se_tf.audio import SUFFIXES, Audio, Segment
+from se_tf.corpus import foreign, tables, times
 from se_tf.util.errors import InputError
 from se_tf.util.paths import Paths, normalised, split_paths
 
@@ -30,6 +30,12 @@ class Entry:
     source: Path  # The folder, CSV or file that the user named.
     line: int = 0  # In the CSV, if there is one.
     columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    segment: Segment | None = None
+
+    @property
+    def audio(self) -> Audio:
+        """What to read: the file, or the part of it that the row names."""
+        return self.segment or self.path
 
     @property
     def place(self) -> str:
@@ -52,7 +58,7 @@ class Entry:
         return self.path.parent.relative_to(self.source).as_posix()
 
     def describe(self, cause: str) -> str:
-        return f"{self.place}: {self.path}: {cause}" if self.line else f"{self.path}: {cause}"
+        return f"{self.place}: {self.audio}: {cause}" if self.line else f"{self.path}: {cause}"
 
 
 def list_audio(paths: Paths) -> list[Entry]:
@@ -74,17 +80,20 @@ def _list_source(source: Path) -> list[Entry]:
         return [Entry(path, source) for path in list_folder(source)]
     if not os.path.exists(source):
         raise InputError(f"{source}: no such file or folder. Check the path.")
+    foreign.refuse(source)
     if source.suffix.lower() not in tables.SUFFIXES:
         return [Entry(source, source)]
-    entries = []
-    for line, row in tables.read_manifest(source):
-        # Such a row is reported, or skipped, along with those whose file is missing.
-        name = row.pop(tables.PATH_COLUMN).replace("\0", "(NUL)") or "(empty wav_filename)"
-        entries.append(Entry(_row_path(source.parent, name), source, line, row))
-    return entries
+    lines, rows = zip(*tables.read_manifest(source), strict=True)
+    # Such a row is reported, or skipped, along with those whose file is missing.
+    names = (
+        row.pop(tables.PATH_COLUMN).replace("\0", "(NUL)") or "(empty wav_filename)" for row in rows
+    )
+    paths = [row_path(source.parent, name) for name in names]
+    segments = times.segments(paths, rows, [f"{source}, line {line}" for line in lines])
+    return list(map(Entry, paths, [source] * len(paths), lines, rows, segments))
 
 
-def _row_path(folder: Path, name: str) -> Path:
+def row_path(folder: Path, name: str) -> Path:
     """Finds a row's file, whichever system wrote its slashes and accents."""
     spellings = [os.path.expanduser(name.replace("\\", "/")), name]
     if not name.isascii():
@@ -103,7 +112,7 @@ def sort_folder(folder: Path, suffixes: frozenset[str]) -> tuple[list[Path], lis
     return found, [path for path in files if path.suffix.lower() in others]
 
 
-def list_folder(folder: Path, suffixes: frozenset[str] = audio.SUFFIXES) -> list[Path]:
+def list_folder(folder: Path, suffixes: frozenset[str] = SUFFIXES) -> list[Path]:
     """Every audio file below `folder`, with a warning about those of kinds that are left out."""
     found, others = sort_folder(folder, suffixes)
     advice = (
@@ -113,6 +122,8 @@ def list_folder(folder: Path, suffixes: frozenset[str] = audio.SUFFIXES) -> list
         else "Put WAV, FLAC, Ogg, MP3 or M4A files in it."
     )
     if not found:
+        for path in _walk(folder):
+            foreign.refuse(path)
         raise InputError(f"{folder}: no audio files in this folder. {advice}")
     if others:
         log.warning("%s: %s", folder, advice)

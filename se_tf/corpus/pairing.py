@@ -1,22 +1,54 @@
 """Matches the files of two lists by name: clean with noisy, or clean with enhanced."""
 
 import collections
+import dataclasses
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from se_tf.corpus.listing import Entry
+from se_tf.corpus.listing import Entry, row_path
 from se_tf.util.errors import InputError
+
+PAIR_COLUMN = "pairs_with"  # In the other list: the clean file of a row, if its name differs.
 
 
 def counterparts(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry | None]:
+    """Returns each entry's counterpart, or None. A segment gets the same part of the other file."""
+    named = [_under_clean_name(other) for other in others]
+    rows: dict[Path, dict[tuple[object, ...], Entry]] = collections.defaultdict(dict)
+    for alias, other in zip(named, others, strict=True):
+        rows[alias.path][_times(other)] = other
+    matches: list[Entry | None] = []
+    for entry, alias in zip(entries, _by_name(entries, named), strict=True):
+        of_file = rows[alias.path] if alias else {}
+        match, whole = of_file.get(_times(entry)), of_file.get(())
+        if not match and whole and entry.segment:
+            match = dataclasses.replace(
+                whole, segment=dataclasses.replace(entry.segment, path=whole.path)
+            )
+        matches.append(match)
+    return matches
+
+
+def _times(entry: Entry) -> tuple[object, ...]:
+    return (
+        (entry.segment.start_s, entry.segment.end_s, entry.segment.channel) if entry.segment else ()
+    )
+
+
+def _under_clean_name(entry: Entry) -> Entry:
+    name = entry.columns.get(PAIR_COLUMN)
+    return dataclasses.replace(entry, path=row_path(entry.source.parent, name)) if name else entry
+
+
+def _by_name(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry | None]:
     """For each entry, the other file of the same name, in any format; None if there is none.
 
     Where a name occurs in several folders, the one that shares most of the path is taken. No
     file serves two different entries.
     """
     by_ending: dict[tuple[str, ...], list[Entry]] = collections.defaultdict(list)
-    for other in others:
+    for other in {other.path: other for other in others}.values():
         for ending in _endings(other.path):
             by_ending[ending].append(other)
     claims: dict[Path, dict[Path, tuple[int, bool]]] = collections.defaultdict(dict)

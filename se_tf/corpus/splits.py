@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from se_tf.audio import Audio, segments
 from se_tf.corpus import listing, pairing, tables
 from se_tf.corpus.listing import Entry
 from se_tf.corpus.settings import LoadSettings, Sources
@@ -98,8 +99,9 @@ def load(
     if settings.decoder == "tfio":
         tfio_support.check_installed()
     listed, bad = _list_all(sources)
-    faults: dict[Path, str] = {}
+    faults: dict[Audio, str] = {}
     stores = _decode_all(listed, settings, rate_hz, faults)
+    segments.forget_decoded()
     for roles in listed.values():
         bad += _drop_bad_files(roles, faults, stores["speech"])
     bad = list({(entry.path, entry.place): (entry, cause) for entry, cause in bad}.values())
@@ -159,13 +161,13 @@ def _list_all(sources: Mapping[str, Sources]) -> tuple[Listed, list[tuple[Entry,
 
 
 def _decode_all(
-    listed: Listed, settings: LoadSettings, rate_hz: int, faults: dict[Path, str]
+    listed: Listed, settings: LoadSettings, rate_hz: int, faults: dict[Audio, str]
 ) -> dict[str, store.Store]:
     caches = {"speech": settings.speech_cache, "noise": settings.noise_cache}
-    paths: dict[str, dict[Path, None]] = {kind: {} for kind in caches}
+    paths: dict[str, dict[Audio, None]] = {kind: {} for kind in caches}
     for roles in listed.values():
         for role, entries in roles.items():
-            paths[_STORE_OF_ROLE[role]].update(dict.fromkeys(entry.path for entry in entries))
+            paths[_STORE_OF_ROLE[role]].update(dict.fromkeys(entry.audio for entry in entries))
     lengths = {
         k: measure.read_headers(paths[k], rate_hz, faults) for k in paths if caches[k] is None
     }
@@ -181,15 +183,18 @@ def _decode_all(
 
 
 def _drop_bad_files(
-    roles: dict[str, list[Entry]], faults: dict[Path, str], speech: store.Store
+    roles: dict[str, list[Entry]], faults: dict[Audio, str], speech: store.Store
 ) -> list[tuple[Entry, str]]:
-    bad = [(e, faults[e.path]) for entries in roles.values() for e in entries if e.path in faults]
+    bad = [(e, faults[e.audio]) for entries in roles.values() for e in entries if e.audio in faults]
     if roles["noisy"]:
         pairs = []
         for clean, noisy in zip(roles["speech"], roles["noisy"], strict=True):
-            if clean.path in faults or noisy.path in faults:
+            if clean.audio in faults or noisy.audio in faults:
                 continue
-            lengths = speech.measurements[noisy.path].length, speech.measurements[clean.path].length
+            lengths = (
+                speech.measurements[noisy.audio].length,
+                speech.measurements[clean.audio].length,
+            )
             if abs(lengths[0] - lengths[1]) <= max(speech.rate_hz // _PAIR_TOLERANCE_HZ, 2):
                 pairs.append((clean, noisy))
             else:
@@ -197,7 +202,7 @@ def _drop_bad_files(
                 bad.append((noisy, cause))
         roles["speech"], roles["noisy"] = [c for c, _ in pairs], [n for _, n in pairs]
     for role, entries in roles.items():
-        roles[role] = [entry for entry in entries if entry.path not in faults]
+        roles[role] = [entry for entry in entries if entry.audio not in faults]
     return bad
 
 

@@ -9,8 +9,11 @@ import numpy as np
 from keras import ops
 
 from se_tf.backend.kernels import Tensor
+from se_tf.models import naming
+from se_tf.storage import migrations
 
 Seeds = Callable[[], int]
+Terms = dict[str, Tensor]  # The parts of a loss by name, each float32 [batch].
 
 
 class Model(keras.layers.Layer):
@@ -47,12 +50,24 @@ class Model(keras.layers.Layer):
     def example_losses(
         self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor
     ) -> Tensor:
-        """Returns float32 [batch]. No example's loss may depend on another example.
+        """Returns float32 [batch], the model's own loss.
 
         Samples from int32 `lengths` [batch] on are padding. int32 `seeds` [batch, 2] are all the
         randomness that the loss may use.
         """
-        raise NotImplementedError("example_losses")
+        if type(self).loss_terms is Model.loss_terms:
+            raise NotImplementedError("example_losses")
+        return sum(self.loss_terms(noisy, clean, lengths, seeds).values())
+
+    def loss_terms(self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor) -> Terms:
+        """A model may define this in place of `example_losses`, so that each term is logged."""
+        return {"model": self.example_losses(noisy, clean, lengths, seeds)}
+
+    def training_pair(
+        self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the estimate and the target that a chosen loss, or a critic, compares."""
+        return self.call(noisy), clean
 
     def initial_state(self, batch_size: Any) -> list[Tensor]:
         """Zeros, each float32 [batch, width]."""
@@ -72,9 +87,9 @@ class Model(keras.layers.Layer):
         return sum(int(np.prod(weight.shape)) for weight in self.trainable_weights)
 
     def named_weights(self) -> dict[str, keras.Variable]:
-        """Stored models use these names. Those that Keras makes up differ from build to build."""
+        """Returns the weights by the names under which they are stored."""
         if not self._names_its_layers:
-            return {str(number): weight for number, weight in enumerate(self.weights)}
+            return naming.by_attributes(self)
         named = {weight.path: weight for weight in self.weights}
         if len(named) != len(self.weights):
             raise ValueError("Two layers of this model have the same name.")
@@ -85,6 +100,7 @@ class Model(keras.layers.Layer):
 
     def assign(self, arrays: Mapping[str, np.ndarray]) -> None:
         weights = self.named_weights()
+        arrays = migrations.with_named_weights(arrays, list(weights))
         for name in sorted({*weights, *arrays}):
             if (
                 name not in weights
@@ -94,6 +110,27 @@ class Model(keras.layers.Layer):
                 raise ValueError(f"the weight {name} does not fit the network")
         for name, weight in weights.items():
             weight.assign(arrays[name])
+
+
+class Critic(keras.layers.Layer):
+    """A second group of weights, such as a discriminator, which only training uses.
+
+    Its methods get float32 [batch, samples] at a power of about 1, with zeros from `lengths` on.
+    """
+
+    def __init__(self, rate_hz: int) -> None:
+        super().__init__(dtype="float32")
+        self.rate_hz, self.built = rate_hz, True
+
+    def penalties(self, estimate: Tensor, noisy: Tensor, clean: Tensor, lengths: Tensor) -> Tensor:
+        """Returns float32 [batch], which is added to the model's loss and trains only the model."""
+        raise NotImplementedError("penalties")
+
+    def example_losses(
+        self, estimate: Tensor, noisy: Tensor, clean: Tensor, lengths: Tensor
+    ) -> Tensor:
+        """Returns float32 [batch], which trains only the critic."""
+        raise NotImplementedError("example_losses")
 
 
 def seed_sequence(seed: int) -> Seeds:

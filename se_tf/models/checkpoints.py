@@ -115,7 +115,12 @@ class CheckpointFolder:
         _write_archive(self.weights_path, weights, about, _WEIGHTS_VERSION)
 
     def read_weights(self, which: str = "auto") -> tuple[Arrays, dict[str, Any]]:
-        """`best` is the saved model, `last` the newest state's average, `auto` tries both."""
+        """`best` is the saved model, `last` the newest state's average, `auto` tries both.
+
+        A number is the step of the saved model, or of a state.
+        """
+        if which.isdecimal():
+            return self._read_step(int(which))
         if which != "last" and self.weights_path.exists():
             return _read_archive(self.weights_path)
         if which == "best" or not (states := self.states()):
@@ -123,6 +128,19 @@ class CheckpointFolder:
             raise InputError(f"{self.path}: no {kind}weights here yet. Train for longer first.")
         weights, header = _read_archive(states[-1], AVERAGE)
         return weights, {"step": header["progress"]["step"]}
+
+    def _read_step(self, step: int) -> tuple[Arrays, dict[str, Any]]:
+        kept = {int(path.stem.removeprefix("state-")): path for path in self.states()}
+        if step in kept:
+            return _read_archive(kept[step], AVERAGE)[0], {"step": step}
+        weights, about = self.read_weights()
+        if about.get("step") != step:
+            steps = ", ".join(map(str, sorted({*kept, about.get("step") or 0})))
+            raise InputError(
+                f"{self.path}: step {step} was not kept, only {steps}. Name one of those, or train "
+                f"with a larger {named('max_to_keep')}."
+            )
+        return weights, about
 
     def states(self) -> list[Path]:
         """The training states, oldest first."""

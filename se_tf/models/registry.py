@@ -11,7 +11,7 @@ from se_tf.util.registry import Registry
 from se_tf.util.setting import Setting
 
 if TYPE_CHECKING:
-    from se_tf.models.base import Model
+    from se_tf.models.base import Critic, Model
 
 Arguments = Mapping[str, Any]
 
@@ -27,6 +27,9 @@ class Recipe:
     inference_options: Mapping[str, Setting] = dataclasses.field(default_factory=dict)
     optimizer: Arguments = dataclasses.field(default_factory=dict)  # Of OptimizerSettings.
     optimizer_by_size: Mapping[str, Arguments] = dataclasses.field(default_factory=dict)
+    loss: Sequence[str] | None = None  # Terms for a model that has no loss of its own.
+    build_critic: Callable[..., "Critic"] | None = None  # Takes rate_hz, seed and policy.
+    critic_optimizer: Any = None  # Its OptimizerSettings.
     is_causal: bool = False
     exports_to_onnx: bool = False  # A causal model does in any case.
     xla_on: Sequence[str] = ()  # "cpu", "gpu": where it is faster.
@@ -86,7 +89,7 @@ def names() -> list[str]:
 
 
 def recipe(name: str) -> Recipe:
-    return MODELS.get(name, named("model", name))
+    return MODELS[name] if name in MODELS else MODELS.get(name, named("model", name))
 
 
 def spec(name: str, size: str | None = None, rate_hz: int = DEFAULT_RATE_HZ) -> ModelSpec:
@@ -106,6 +109,16 @@ def spec(name: str, size: str | None = None, rate_hz: int = DEFAULT_RATE_HZ) -> 
 
 def build(model: ModelSpec, *, seed: int = 0, precision: str = "float32") -> "Model":
     """Returns a network with fresh weights that depend on `seed` alone."""
-    policy = precision if precision == "float32" else f"mixed_{precision}"
     make = recipe(model.name).build
-    return make(model.size, **model.settings, rate_hz=model.rate_hz, seed=seed, policy=policy)
+    return make(
+        model.size, **model.settings, rate_hz=model.rate_hz, seed=seed, policy=_policy(precision)
+    )
+
+
+def build_critic(model: ModelSpec, *, seed: int = 0, precision: str = "float32") -> "Critic | None":
+    make = recipe(model.name).build_critic
+    return make(rate_hz=model.rate_hz, seed=seed, policy=_policy(precision)) if make else None
+
+
+def _policy(precision: str) -> str:
+    return precision if precision == "float32" else f"mixed_{precision}"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from se_tf import models
-from se_tf.models import checkpoints
+from se_tf.models import checkpoints, losses
 from se_tf.util.rates import MODEL_RATE
 from se_tf.util.sections import Declared, Section, by_name, setting
 from se_tf.util.setting import Arguments, Location, Word
@@ -37,6 +37,12 @@ class ModelSettings(Section):
         None, "The first is the default. {sizes}.", kind=Word, flag="model_size"
     )
     rate_hz: int = Declared(MODEL_RATE, flag="model_rate_hz").as_field()
+    loss: Any = setting(
+        None,
+        f"Terms with weights, as compressed:10,si_sdr:0.01. Any of {', '.join(losses.BUILT_IN)}, a "
+        "plug-in's, or default for the model's own loss.",
+        kind=losses.Weighted,
+    )
     arguments: Mapping[str, Any] | None = setting(
         None, "What the network is built with. Default: those of its size.", kind=Arguments, flag=""
     )

@@ -50,7 +50,10 @@ class Batches:
         seed: int,
         schedule: BatchSchedule = STEADY,
         bucket_by_length: bool = False,
+        share: tuple[int, int] = (0, 1),
     ) -> None:
+        """With the `share` (rank, count), only that part of each batch is mixed."""
+        self._rank, self._rows_at_once = share[0], batch_size // share[1]
         self.split, self.batch_size, self.crop_samples = split, batch_size, crop_samples
         self.strata = groups or strata.unstratified(len(split.speech))
         self.steps_per_epoch = len(split.speech) // batch_size
@@ -92,11 +95,12 @@ class Batches:
         groups: strata.Strata,
         batch_size: int,
         settings: BatchSettings,
+        share: tuple[int, int] = (0, 1),
     ) -> "Batches":
         crop_samples = round(settings.crop_seconds * split.rate_hz)
         check_strata(groups.of_mixes, split, mix, settings.schedule)
         order = settings.seed, settings.schedule, settings.bucket_by_length
-        return cls(split, mix, groups, batch_size, crop_samples, *order)
+        return cls(split, mix, groups, batch_size, crop_samples, *order, share)
 
     @classmethod
     def for_evaluation(cls, split: Split, mix: MixSettings, seed: int) -> "Batches":
@@ -137,14 +141,15 @@ class Batches:
     def mix_features(self, epoch: int) -> dict[str, np.ndarray]:
         return self._planner.mix_features(*self.plan(epoch))
 
-    def _batched_plan(self, epoch: int, first_batch: int) -> tuple[np.ndarray, MixPlan]:
-        rows, plan = self.plan(epoch)
-        return (
-            rows[first_batch * self.batch_size :],
-            tf.nest.map_structure(
-                lambda x: x.reshape(-1, self.batch_size, *x.shape[1:])[first_batch:], plan
-            ),
+    def _batched_plan(
+        self, epoch: int, first_batch: int, stride: int = 1
+    ) -> tuple[np.ndarray, MixPlan]:
+        places = slice(self._rank * self._rows_at_once, (self._rank + 1) * self._rows_at_once)
+        rows, plan = tf.nest.map_structure(
+            lambda x: x.reshape(-1, self.batch_size, *x.shape[1:])[first_batch::stride, places],
+            self.plan(epoch),
         )
+        return rows.ravel(), plan
 
     @functools.cached_property
     def _plan_spec(self) -> Any:
@@ -170,11 +175,15 @@ class Batches:
         mixed.plans = plans  # TensorFlow holds a dataset's Python function only weakly.
         return mixed
 
-    def epoch(self, number: int = 0, first_batch: int = 0, keys: Keys = None) -> tf.data.Dataset:
-        """The batches of an epoch from `first_batch` on. Skipping costs nothing."""
+    def epoch(
+        self, number: int = 0, first_batch: int = 0, keys: Keys = None, stride: int = 1
+    ) -> tf.data.Dataset:
+        """Returns every `stride`-th batch of an epoch from `first_batch` on. Skipping costs nothing."""
         with tf.device("CPU:0"):
-            plans = tf.data.Dataset.from_tensors(self._batched_plan(number, first_batch))
-        count = tf.data.experimental.assert_cardinality(self.steps_per_epoch - first_batch)
+            plans = tf.data.Dataset.from_tensors(self._batched_plan(number, first_batch, stride))
+        count = tf.data.experimental.assert_cardinality(
+            len(range(first_batch, self.steps_per_epoch, stride))
+        )
         return self._applied(plans, keys).apply(count)
 
     def stream(self, first_step: int = 0, keys: Keys = None) -> tf.data.Dataset:
@@ -208,7 +217,7 @@ class Batches:
         slices = tf.data.Dataset.from_tensor_slices
 
         def speech(rows: tf.Tensor, plan: MixPlan) -> tf.data.Dataset:
-            batches = sampler.round_robin(rows, self.strata, self.batch_size)
+            batches = sampler.round_robin(rows, self.strata, self._rows_at_once)
             return tf.data.Dataset.zip((batches, slices(plan["speech"])))
 
         def mapped(dataset: tf.data.Dataset, function: Any) -> tf.data.Dataset:

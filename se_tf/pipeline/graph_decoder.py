@@ -45,7 +45,11 @@ class GraphDecoder:
                 stored = sound.format
             codec = (stored.container.removesuffix("EX") or "decoder for", stored.subtype)
             kinds.append(self._kinds.setdefault((codec, stored.rate_hz), len(self._kinds)))
-            if codec not in _CODECS:
+            if entry.segment:
+                problems.append(
+                    entry.describe("tensorflow-io reads no segments. Drop --audio_decoder=tfio.")
+                )
+            elif codec not in _CODECS:
                 problems.append(
                     entry.describe(f"tensorflow-io has no {' '.join(codec)}. {_REMEDY}")
                 )

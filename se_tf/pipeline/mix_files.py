@@ -38,7 +38,7 @@ def write_mixes(batches: "Batches", epochs: int, folder: Path, bits: int = 32) -
         for epoch in range(epochs):
             for position, example in enumerate(batches.examples(epoch)):
                 row = example["record"]
-                stem = Path(str(row["wav_filename"])).stem[:50]
+                stem = batches.split.speech.entries[example["row"]].path.stem[:50]
                 for side in SIDES:
                     row[f"{side}_filename"] = name = f"{side}/{epoch:03d}_{position:06d}_{stem}.wav"
                     samples = writing.rounded(example[side], subtype)

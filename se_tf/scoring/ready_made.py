@@ -8,7 +8,6 @@ import math
 import os
 import statistics
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,7 +49,9 @@ class ReadyMade:
                     f"{joined(source)}, such as {references[0].path.name}. Use the same names "
                     "in both."
                 )
-            if extra := len(found) - len({match.path for match in matches if match}):
+            if extra := len(
+                {entry.path for entry in found} - {match.path for match in matches if match}
+            ):
                 log.warning(
                     "%s: %d file(s) have no %s file and are not scored.",
                     joined(folder),
@@ -67,7 +68,7 @@ class ReadyMade:
 
     def checksums(self, side: str) -> list[int]:
         """Of the files that can be read."""
-        paths = (entry.path for entry in self.sides.get(side, ()) if entry)
+        paths = (entry.audio for entry in self.sides.get(side, ()) if entry)
         return [measure.checksum(p) for p in paths if os.path.isfile(p) and os.access(p, os.R_OK)]
 
     def utterances(
@@ -78,7 +79,7 @@ class ReadyMade:
         narrow = 0
         for row in zip(*self.sides.values(), strict=True):
             entries, there = dict(zip(self.sides, row, strict=True)), list(filter(None, row))
-            labels: dict[str, Any] = {"wav_filename": str(there[0].path)}
+            labels: dict[str, Any] = {"wav_filename": str(there[0].audio)}
             for name in "speaker", "transcript":
                 labels[name] = next(filter(None, (e.columns.get(name) for e in there)), None)
             found = {side: _read(entry, side, rate_hz) for side, entry in entries.items()}
@@ -133,7 +134,7 @@ def _read(
         return f"there is no {side} file of this name"
     through = functools.partial(cleaner.cleaned, path=entry.path) if cleaner else lambda x: x
     try:
-        return signals.kept(audio.read_mono(entry.path, rate_hz, through))
+        return signals.kept(audio.read_mono(entry.audio, rate_hz, through))
     except audio.AudioError as error:
         return str(error)
 
@@ -148,7 +149,7 @@ def _lags(found: Mapping[str, Signal], rate_hz: int) -> dict[str, int | None]:
     }
 
 
-def _top_share(path: Path) -> float:
+def _top_share(path: audio.Audio) -> float:
     """At the file's own rate, whatever rate it is scored at."""
     with audio.opened(path) as sound:
         return high_band.top_share(next(sound.blocks)[:, 0], sound.format.rate_hz)
@@ -158,7 +159,7 @@ def _lacks_high_band(entries: Mapping[str, Entry | None], found: Mapping[str, Si
     clean, enhanced = entries.get("clean"), entries.get("enhanced")
     if not (clean and enhanced) or any(isinstance(found[s], str) for s in ("clean", "enhanced")):
         return False
-    return high_band.is_lost(_top_share(clean.path), _top_share(enhanced.path))
+    return high_band.is_lost(_top_share(clean.audio), _top_share(enhanced.audio))
 
 
 def match_lengths(

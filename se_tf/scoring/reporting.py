@@ -28,6 +28,16 @@ class Report:
         return self.text
 
 
+def check_recognizer(settings: ScoringSettings, scored: Iterable[Entry]) -> None:
+    """Refuses to count word errors without transcripts, or without a recogniser that loads."""
+    if not any(entry.columns.get("transcript") for entry in scored):
+        raise InputError(
+            f"{named('metrics', 'wer')}: none of the files has a transcript. Name a CSV that has a "
+            "transcript column, in place of a folder."
+        )
+    recognition.loaded(settings.recognizer, settings.recognizer_language)
+
+
 @dataclasses.dataclass(frozen=True)
 class Reporter:
     folder: Path
@@ -48,18 +58,10 @@ class Reporter:
         if not overwrite:
             replacing.check(self.folder, self.evaluation, is_runs_own)
         if WER in self.metrics:
-            if not any(entry.columns.get("transcript") for entry in scored):
-                raise InputError(
-                    f"{named('metrics', 'wer')}: none of the files has a transcript. Name a CSV "
-                    "that has a transcript column, in place of a folder."
-                )
-            self._recognizer()
+            check_recognizer(self.settings, scored)
         import jinja2  # noqa: F401  The small install lacks what the page needs.
 
         self.folder.mkdir(parents=True, exist_ok=True)
-
-    def _recognizer(self) -> recognition.Recognizer:
-        return recognition.loaded(self.settings.recognizer, self.settings.recognizer_language)
 
     def write(
         self,
@@ -80,7 +82,9 @@ class Reporter:
                     draft / replacing.EXAMPLES_NAME, name, numbers, self.metrics
                 )
                 if WER in self.metrics:
-                    listener = self._recognizer()
+                    listener = recognition.loaded(
+                        self.settings.recognizer, self.settings.recognizer_language
+                    )
                     about |= {"recognizer": listener.name, "recognizer_language": listener.language}
                     members = map(listener.heard, members)
                 rows[name] = utterances.score_all(

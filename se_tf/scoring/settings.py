@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from se_tf.scoring import metrics
 from se_tf.scoring.metrics.base import Metric
@@ -10,9 +11,17 @@ from se_tf.scoring.metrics.wer import DEFAULT_LANGUAGE, DEFAULT_RECOGNIZER, WER
 from se_tf.util.errors import InputError, named
 from se_tf.util.paths import Paths
 from se_tf.util.sections import Section, setting
-from se_tf.util.setting import Location, Locations, Text, Words
+from se_tf.util.setting import Location, Locations, Text, Word, Words
 
 SIDES = ("clean", "noisy", "enhanced")
+
+
+class _Weights(Word):
+    def check(self, name: str, value: Any) -> Any:
+        word = str(value).lower()
+        if word not in ("auto", "best", "last") and not (word.isascii() and word.isdecimal()):
+            raise InputError(f"{named(name, value)}: must be auto, best, last, or a step's number.")
+        return word
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -44,7 +53,9 @@ class ScoringSettings(Section):
         False, "Take the report's examples from all over the set, not from its start."
     )
     load_evaluate: str = setting(
-        "auto", "Which of a run's weights to use.", choices=("auto", "best", "last")
+        "auto",
+        "Which of a run's weights to use: auto, best, last, or a step that was kept.",
+        kind=_Weights,
     )
 
     def chosen_metrics(self, has_reference: bool = True) -> list[Metric]:

@@ -10,7 +10,7 @@ import functools
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -120,6 +120,15 @@ def study_run(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
             content["settings"]["run.load_checkpoint_dir"] = name  # It was a path in the package.
         content["strata_digest"] = content.pop("cells")
     return content | {key: completed(content[key]) for key in ("settings", "defaults")}
+
+
+def with_named_weights(arrays: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """Renames the arrays of a plug-in's model, which were once numbered in the order of `names`."""
+    renamed = {}
+    for key, array in arrays.items():
+        old = re.fullmatch(r"(|weights/|average/|adam/[mv]/)(\d+)", key)
+        renamed[old[1] + names[int(old[2])] if old and int(old[2]) < len(names) else key] = array
+    return renamed
 
 
 def model_rate_hz(content: Mapping[str, Any]) -> int:

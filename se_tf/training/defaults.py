@@ -10,11 +10,12 @@ from pathlib import Path
 import platformdirs
 
 from se_tf import models
-from se_tf.models import checkpoints
+from se_tf.models import checkpoints, losses
 from se_tf.pipeline.sampling import strata
+from se_tf.scoring import metrics
 from se_tf.training import record
 from se_tf.training.record import Record
-from se_tf.training.settings import FINE_TUNING_RATE, RunSettings, Settings
+from se_tf.training.settings import BY_LOSS, FINE_TUNING_RATE, RunSettings, Settings
 from se_tf.util import sections, spelling
 from se_tf.util.errors import InputError, named
 from se_tf.util.sections import Values
@@ -58,6 +59,7 @@ def for_run(settings: Settings, begun: Record | None) -> Values:
     options = models.recipe(spec.name).default_options
     defaults["model.arguments"] = {k: x for k, x in spec.settings.items() if k not in options}
     defaults |= {f"model.options.{name}": spec.settings[name] for name in options}
+    defaults["model.loss"] = models.recipe(spec.name).loss
     defaults |= _of_optimizer(spec.name, spec.size)
     if source:  # The U-Nets' own rate is lower still.
         rate = "optimizer.learning_rate"
@@ -110,6 +112,9 @@ def completed(settings: Settings, begun: Record | None) -> tuple[Settings, Value
         )
     settings.batches.check_curriculum(settings.mix.snr_db, bool(settings.mix.noise_gain_db))
     strata.check_request(settings.batches)
+    losses.check_known(settings.model.loss or ())
+    if settings.run.select_by != BY_LOSS:
+        metrics.named([settings.run.select_by], named("select_by"))
     return settings, defaults
 
 

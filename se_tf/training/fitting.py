@@ -16,9 +16,11 @@ from se_tf.pipeline import loading
 from se_tf.pipeline.mixing.plan import check_strata
 from se_tf.pipeline.mixing.settings import degrades
 from se_tf.pipeline.sampling import strata
+from se_tf.scoring import reporting
+from se_tf.scoring.metrics.wer import WER
 from se_tf.scoring.reporting import Report
 from se_tf.training import cluster, defaults, evaluating, job, record, state
-from se_tf.training.settings import Settings
+from se_tf.training.settings import BY_LOSS, Settings
 from se_tf.util import sections
 from se_tf.util.errors import InputError, named
 
@@ -91,7 +93,14 @@ def fit(settings: Settings) -> Result:
 def _job(settings: Settings, run_defaults: sections.Values, corpus: splits.Corpus) -> job.Job:
     train, dev = corpus.splits["train"], corpus.splits.get("dev")
     if dev is None or not degrades(settings.mix, "dev", dev):
+        if settings.run.select_by != BY_LOSS:
+            raise InputError(
+                f"{named('select_by', settings.run.select_by)} needs noisy dev speech. Give "
+                f"{named('dev.speech')} and {named('dev.noise')}."
+            )
         log.info("Without noisy dev speech there is no early stopping; the last weights are kept.")
+    elif settings.run.select_by == WER.name:
+        reporting.check_recognizer(settings.scoring, dev.speech.entries)
     batch_size, groups = strata.arrange(train.speech, settings.batches)
     check_strata(groups.of_mixes, train, settings.mix, settings.batches.schedule)
     n_quantiles = groups.n_groups

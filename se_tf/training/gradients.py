@@ -1,6 +1,6 @@
 """The gradients of single examples or batches, at a sample of a model's weights."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from se_tf.backend import cpu_kernels
 from se_tf.models.base import Model
+from se_tf.models.objective import Objective
 from se_tf.training.step import INPUTS
 
 _SAMPLED_WEIGHTS = 20_000
@@ -16,7 +17,9 @@ _SAMPLED_WEIGHTS = 20_000
 class SampledGradients:
     """A mean over weights is estimated as well from these as from all, in far less memory."""
 
-    def __init__(self, model: Model, batch_size: int, crop_samples: int) -> None:
+    def __init__(
+        self, model: Model, batch_size: int, crop_samples: int, loss: Sequence[str] = ()
+    ) -> None:
         weights = [weight.value for weight in model.trainable_weights]
         sizes = [weight.shape.num_elements() for weight in weights]
         count = min(sum(sizes), _SAMPLED_WEIGHTS)
@@ -24,10 +27,14 @@ class SampledGradients:
         starts = np.cumsum([0, *sizes[:-1]])
         places = np.split(chosen, np.searchsorted(chosen, starts[1:]))
 
+        objective = Objective(model, loss)
+
         def sampled(*batch: tf.Tensor) -> tf.Tensor:
             with tf.GradientTape() as tape:
-                loss = tf.reduce_mean(model.example_losses(*batch))
-            gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
+                total = tf.reduce_mean(
+                    sum(objective.computed(*batch, training=False).terms.values())
+                )
+            gradients = tape.gradient(total, weights, unconnected_gradients="zero")
             parts = zip(gradients, places, starts, strict=True)
             return tf.concat([tf.gather(tf.reshape(x, [-1]), at - n) for x, at, n in parts], 0)
 

@@ -67,7 +67,7 @@ class Start:
 
     def check_settings(self, settings: Settings) -> None:
         """Refuses the changes that show before any data is loaded."""
-        keys = [*record.keys_of("Model", "Mixing"), *_OF_THE_MOMENTS]
+        keys = [*record.keys_of("Model", "Mixing"), *_OF_THE_MOMENTS, "run.select_by"]
         model = ["model.name", "model.size", "model.rate_hz"]  # Others follow from these.
         changes = self._changes(settings, model) or self._changes(settings, keys)
         record.refuse_changes(defaults.folder_of(settings.run), changes)

@@ -7,17 +7,16 @@ import decimal
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import tensorflow as tf
 
 from se_tf import models
-from se_tf.backend import cpu_kernels
 from se_tf.corpus import tables
 from se_tf.pipeline.batches import Batch, Batches
 from se_tf.pipeline.mixing.settings import degrades
-from se_tf.training import missing_gpu, pace, state, step
+from se_tf.training import missing_gpu, pace, state, step, validation
 from se_tf.training.devices import Devices
 from se_tf.training.job import Job, Start
 from se_tf.training.summaries import Summaries
@@ -52,12 +51,9 @@ class Trainer:
             job.batch_size,
             crop_samples,
             settings.batches.seed,
+            settings.model.loss or (),
         )
-        audio = tf.TensorSpec((1, None))
-        integers = [tf.TensorSpec(shape, tf.int32) for shape in ((1,), (1, 2))]
-        self._dev_loss = cpu_kernels.traced(
-            self._stepper.average.example_losses, [audio, audio, *integers]
-        )
+        self._validator = validation.Validator(self._stepper.average, settings, devices)
         self._last_step = min(
             settings.run.epochs * self._train.steps_per_epoch,
             settings.run.max_steps or settings.run.epochs << 40,
@@ -119,7 +115,11 @@ class Trainer:
                     while not self._is_finished():
                         self._run_epoch(feed, requests)
             if now.step < self._last_step:
-                log.info("Stopped early: no better dev loss for %d epochs.", now.stale_epochs)
+                log.info(
+                    "Stopped early: no better dev %s for %d epochs.",
+                    self._settings.run.select_by,
+                    now.stale_epochs,
+                )
             took = datetime.timedelta(seconds=round(now.seconds))
             log.info("Trained %d steps in %s; kept step %d.", now.step, took, now.best_step)
             if now.best_step == 0:
@@ -170,7 +170,7 @@ class Trainer:
         probe = (audio, audio, tf.constant([length]), tf.zeros((1, 2), tf.int32))
         for _ in range(2):
             started = time.monotonic()
-            self._dev_loss(*probe).numpy()
+            np.asarray(list(self._validator.terms(*probe).values()))
         lengths = self._job.train.speech.lengths
         samples = 3 * (self._train.crop_samples * len(lengths) or lengths.sum())
         samples += self._job.dev.speech.lengths.sum() if self._job.dev else 0
@@ -214,9 +214,15 @@ class Trainer:
 
     def _take_step(self, batch: Batch) -> None:
         now, settings = self._progress, self._settings.optimizer
-        rate, scaled = now.learning_rate(settings), self._settings.devices.precision == "float16"
+        rate, critic_rate = (
+            now.learning_rate(of_group, self._last_step)
+            for of_group in (settings, self._stepper.critic_settings)
+        )
+        scaled = self._settings.devices.precision == "float16"
         while True:
-            losses, norm = self._stepper(batch, rate, now.ema_decay(settings), now.loss_scale)
+            losses, norm = self._stepper(
+                batch, rate, now.ema_decay(settings), now.loss_scale, critic_rate
+            )
             if scaled:
                 now.adapt_loss_scale(overflowed=not math.isfinite(norm))
             if math.isfinite(norm) and np.isfinite(losses).all():
@@ -224,7 +230,7 @@ class Trainer:
             # A float16 gradient that overflows is computed again at a smaller scale.
             if not (scaled and np.isfinite(losses).all() and now.loss_scale > 1):
                 entries = self._job.train.speech.entries
-                files = ", ".join(str(entries[row].path) for row in batch["row"].numpy())
+                files = ", ".join(str(entries[row].audio) for row in batch["row"].numpy())
                 raise InputError(
                     f"The {'gradient' if np.isfinite(losses).all() else 'loss'} is not finite at "
                     f"step {now.step + 1}, on {files}. The saved checkpoints are whole; resume "
@@ -235,49 +241,59 @@ class Trainer:
         now.epoch_loss_sum += float(losses.mean())
         if self._summaries:
             scalars = {"loss": losses.mean(), "gradient_norm": norm, "learning_rate": rate}
-            self._summaries.scalars("step", scalars, now.step)
+            self._summaries.scalars("step", scalars | self._stepper.logged, now.step)
 
-    def _validate(self, dev: Batches) -> float:
-        """The average weights' loss on the fixed dev mixes, which the workers share out."""
-        worker, total = self._devices.worker, 0.0
-        mixes = dev.epoch(keys=step.INPUTS).shard(worker.count, worker.rank)
-        with progress.bar("Validating", -(-dev.steps_per_epoch // worker.count)) as bar:
-            for batch in mixes:
-                total += float(self._dev_loss(*(batch[name] for name in step.INPUTS))[0])
-                bar.update()
-        loss = float(self._devices.sum_over_workers([total])[0]) / dev.steps_per_epoch
-        if not math.isfinite(loss):
+    def _validate(self, dev: Batches) -> validation.Measured:
+        measured = self._validator.measure(dev)
+        if not math.isfinite(measured.values["dev_loss"]):
             raise InputError(
                 f"The dev loss is not finite at step {self._progress.step}. The saved checkpoints "
                 f"are whole; resume with a lower {named('learning_rate')}."
             )
-        return loss
+        return measured
+
+    def _gain(self, measured: validation.Measured) -> float:
+        """Returns by how much it beats the best so far, whose place it then takes.
+
+        Weights that leave more utterances without a score do not win by that.
+        """
+        now = self._progress
+        if measured.scored < max(now.best_scored, 1):
+            log.warning(
+                "Only %d dev utterance(s) have a score at step %d.", measured.scored, now.step
+            )
+            return -math.inf
+        gain = math.inf if now.best_loss is None else now.best_loss - measured.badness
+        if gain > 0:
+            now.best_loss, now.best_scored = measured.badness, measured.scored
+        return gain
 
     def _validate_start(self, requests: signals.StopRequests) -> None:
         """The weights that a run is fine-tuned from are kept until others do better on dev."""
         if not (self._dev and degrades(self._settings.mix, "dev", self._dev.split)):
             return
         with requests.obeyed_at_once("Validating the starting weights."):
-            self._progress.best_loss = loss = self._validate(self._dev)
-        log.info("Starting weights, step 0: dev loss %.5g *", loss)
+            measured = self._validate(self._dev)
+        self._gain(measured)
+        log.info("Starting weights, step 0: %s *", _in_words(measured.values))
         if self._summaries:
-            about = {"step": 0, "dev_loss": loss}
+            about = {"step": 0, "dev_loss": measured.values["dev_loss"]}
             self._folder.write_weights(self._stepper.average.arrays(), about)
-            self._summaries.scalars("epoch", {"dev_loss": loss}, 0)
+            self._summaries.scalars("epoch", measured.values, 0)
         self._save()
 
     def _end_epoch(self, epoch: int, steps_done: int, speed: pace.Pace | None) -> None:
         """Also ends the part of an epoch that --max_steps leaves, which costs no patience."""
         now, is_whole = self._progress, steps_done == self._train.steps_per_epoch
         losses = {"train_loss": now.epoch_loss_sum / steps_done}
-        rate, is_best = now.learning_rate(self._settings.optimizer), True
+        rate, is_best = now.learning_rate(self._settings.optimizer, self._last_step), True
         if self._dev:
-            losses["dev_loss"] = loss = self._validate(self._dev)
+            measured = self._validate(self._dev)
+            losses |= measured.values
             # The loss on clean speech says nothing of denoising.
             if degrades(self._settings.mix, "dev", self._dev.split):
-                gain = math.inf if now.best_loss is None else now.best_loss - loss
-                if is_best := gain > 0:
-                    now.best_loss = loss
+                gain = self._gain(measured)
+                is_best = gain > 0 or now.best_loss is None
                 if gain > self._settings.run.es_min_delta:
                     now.stale_epochs = 0
                 elif is_whole:
@@ -289,15 +305,17 @@ class Trainer:
         now.history.append({**record, "learning_rate": rate})
         if is_best:
             now.best_step = now.step
-        text = ", ".join(f"{name.replace('_', ' ')} {value:.5g}" for name, value in losses.items())
-        text += (" *" if is_best else "") + (f" ({speed})" if speed else "")
+        text = _in_words(losses) + (" *" if is_best else "") + (f" ({speed})" if speed else "")
         log.info("Epoch %d, step %d: %s", epoch, now.step, text)
         if self._summaries:
             if is_best:
                 about = {"step": now.step, "dev_loss": losses.get("dev_loss")}
                 self._folder.write_weights(self._stepper.average.arrays(), about)
             rows = ({k: decimal.Decimal(f"{v:.9g}") for k, v in row.items()} for row in now.history)
-            tables.write_table(self._folder.path / "history.csv", _HISTORY_COLUMNS, rows)
+            columns = dict.fromkeys(
+                [*_HISTORY_COLUMNS, *(key for row in now.history for key in row)]
+            )
+            tables.write_table(self._folder.path / "history.csv", list(columns), rows)
             self._summaries.scalars("epoch", losses, now.step)
             self._summaries.scalars("speed", vars(speed) if speed else {}, now.step)
             # Less and less often, as the model changes less; `run` adds the final model.
@@ -331,6 +349,12 @@ def _explained_failures() -> Iterator[None]:
             "Lost contact with another worker. Start all workers again to resume from the last "
             "checkpoint."
         ) from None
+
+
+def _in_words(values: Mapping[str, float]) -> str:
+    """Leaves out the loss's terms, which TensorBoard and history.csv have."""
+    shown = (name for name in values if not name.startswith("dev_loss_"))
+    return ", ".join(f"{name.replace('_', ' ', 1)} {values[name]:.5g}" for name in shown)
 
 
 def _rough_duration(seconds: float) -> str:

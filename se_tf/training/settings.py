@@ -12,9 +12,16 @@ from se_tf.pipeline.mixing.settings import MixSettings
 from se_tf.pipeline.sampling.settings import DEFAULT_EVALUATION_SEED, BatchSettings
 from se_tf.scoring.settings import ReadyMadeSettings, ScoringSettings
 from se_tf.util.sections import Declared, Section, section, setting
-from se_tf.util.setting import Location, Text
+from se_tf.util.setting import Location, Text, Word
 
+BY_LOSS = "loss"
+USUAL_RATE = 1e-4
 FINE_TUNING_RATE = 2e-4  # The rate that a model starts at would undo what it has learnt.
+
+
+class _Name(Word):
+    def check(self, name: str, value: Any) -> Any:
+        return super().check(name, value).replace("-", "_")
 
 
 def _of_the_model(default: Any, text: str, **limits: Any) -> Any:
@@ -32,7 +39,14 @@ class OptimizerSettings(Section):
         "muon orthogonalises the updates of matrices, and leaves the other weights to Adam.",
         choices=("adam", "muon"),
     )
-    learning_rate: float | None = _of_the_model(1e-4, "The optimiser's rate.", low=0)
+    learning_rate: float | None = _of_the_model(USUAL_RATE, "The optimiser's rate.", low=0)
+    learning_rate_schedule: str = setting(
+        "exponential",
+        "exponential follows the half-life. cosine falls to 0 at the last step of --epochs or "
+        "--max_steps.",
+        choices=("exponential", "cosine"),
+    )
+    warmup_steps: int = setting(0, "Steps in which the rate rises evenly from 0.", 0)
     learning_rate_half_life: int | None = _of_the_model(
         0, "Steps in which the rate halves, down to 5%; 0 keeps it.", low=0
     )
@@ -95,6 +109,11 @@ class RunSettings(Section):
     )
     epochs: int = setting(1000, "Stop after this many epochs.", 1)
     max_steps: int = setting(0, "Stop after this many steps; 0 sets no limit.", 0)
+    select_by: str = setting(
+        BY_LOSS,
+        "What decides the kept weights and early stopping: the dev loss, or a metric such as pesq.",
+        kind=_Name,
+    )
     early_stop: bool = setting(True, "Stop when the model no longer improves on dev.")
     es_epochs: int = setting(20, "Patience: epochs without a gain on dev.", 1)
     es_min_delta: float = setting(0.0, "The least gain on dev that renews patience.", 0)

@@ -3,11 +3,12 @@
 import dataclasses
 import hashlib
 import logging
+import math
 from typing import Any
 
 from se_tf.corpus.splits import Split
 from se_tf.pipeline.sampling.strata import Strata
-from se_tf.training.settings import OptimizerSettings
+from se_tf.training.settings import USUAL_RATE, OptimizerSettings
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,8 @@ class Progress:
 
     step: int = 0
     seconds: float = 0.0
-    best_loss: float | None = None
+    best_loss: float | None = None  # Or the best score by a metric, signed so that lower is better.
+    best_scored: int = 0  # The utterances that this is the mean of.
     best_step: int = 0
     stale_epochs: int = 0
     plateau_scale: float = 1.0
@@ -31,11 +33,22 @@ class Progress:
     epoch_loss_sum: float = 0.0
     history: list[dict[str, Any]] = dataclasses.field(default_factory=list)
 
-    def learning_rate(self, settings: OptimizerSettings) -> float:
-        """Does not depend on when the run will end, so a run can be extended."""
-        half_life = settings.learning_rate_half_life
-        share = max(0.5 ** (self.step / half_life), _MIN_RATE_SHARE) if half_life else 1.0
-        return (settings.learning_rate or 0) * share * self.plateau_scale
+    def learning_rate(self, settings: OptimizerSettings, last_step: int = 0) -> float:
+        """Only the cosine depends on when the run will end."""
+        warmup, half_life = settings.warmup_steps, settings.learning_rate_half_life
+        if self.step < warmup:
+            share = (self.step + 1) / warmup
+        elif settings.learning_rate_schedule == "cosine":
+            done = min((self.step - warmup) / max(last_step - warmup, 1), 1)
+            share = (1 + math.cos(math.pi * done)) / 2
+        else:
+            share = (
+                max(0.5 ** ((self.step - warmup) / half_life), _MIN_RATE_SHARE)
+                if half_life
+                else 1.0
+            )
+        rate = USUAL_RATE if settings.learning_rate is None else settings.learning_rate
+        return rate * share * self.plateau_scale
 
     def ema_decay(self, settings: OptimizerSettings) -> float:
         # Without the warm-up, 37% of the average is still the initialisation after 1000 steps.
@@ -53,7 +66,7 @@ class Progress:
         self.stale_epochs += 1
         if settings.reduce_lr_on_plateau and self.stale_epochs % settings.plateau_epochs == 0:
             self.plateau_scale *= settings.plateau_reduction
-            log.info("On a plateau: the learning rate is now %.3g.", self.learning_rate(settings))
+            log.info("On a plateau: the learning rate is now scaled by %.3g.", self.plateau_scale)
 
 
 def digest(content: bytes) -> str:

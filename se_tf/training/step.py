@@ -1,6 +1,6 @@
 """One optimiser step on any number of devices, and the arrays that it changes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,12 @@ import tensorflow as tf
 
 from se_tf import models
 from se_tf.backend import cpu_kernels, kernels
-from se_tf.models import checkpoints
+from se_tf.models import checkpoints, naming
 from se_tf.models.base import Model
-from se_tf.training import muon
+from se_tf.models.objective import Objective
+from se_tf.storage import migrations
 from se_tf.training.devices import Devices
+from se_tf.training.optimiser import Optimiser
 from se_tf.training.settings import DeviceSettings, OptimizerSettings
 from se_tf.util.errors import InputError, named
 
@@ -49,10 +51,14 @@ def _freeze_others(model: Model, prefix: str) -> None:
         )
     for name, weight in weights.items():
         weight.trainable = name.startswith(prefix)
+    chosen = {id(w) for name, w in model.named_weights().items() if name.startswith(prefix)}
+    for layer in model._flatten_layers():  # A frozen BatchNorm keeps its statistics too.
+        if layer.weights and chosen.isdisjoint(map(id, layer.weights)):
+            layer.trainable = False
 
 
 class Stepper:
-    """Holds the network, its running average and Adam.
+    """Holds the network, its running average, a critic if it has one, and their optimisers.
 
     Every device is given the whole batch and takes its own rows of it, so the batch that is
     stratified is always the one that the optimiser sees.
@@ -67,8 +73,9 @@ class Stepper:
         batch_size: int,
         crop_samples: int,
         seed: int,
+        loss: Sequence[str] = (),
     ) -> None:
-        self._settings, self._strategy, self._batch_size = settings, devices.strategy, batch_size
+        self._strategy, self._batch_size = devices.strategy, batch_size
         self._replicas = devices.replicas
         self.micro_batches = micro_batch_count(
             spec, device_settings, devices, batch_size, crop_samples
@@ -92,129 +99,163 @@ class Stepper:
                 if self.xla or not devices.on_gpu:
                     model.avoid_cudnn()
             self._steps_taken = tf.Variable(0, dtype=tf.int64)
-            self._moments = [
-                [tf.Variable(tf.zeros(weight.shape)) for _ in "mv"]
-                for weight in self.model.trainable_weights
-            ]
+            self._optimisers = [Optimiser(self.model.named_weights(), settings)]
+            self.critic = models.build_critic(spec, seed=seed, precision=device_settings.precision)
+            self.critic_settings = models.recipe(spec.name).critic_optimizer or OptimizerSettings()
+            if self.critic:
+                weights = naming.by_attributes(self.critic)
+                self._optimisers.append(Optimiser(weights, self.critic_settings))
+        self._objective = Objective(
+            self.model, loss or models.recipe(spec.name).loss or (), self.critic
+        )
+        self.logged: dict[str, float] = {}  # The last step's terms, and its critic's loss.
         self._gradients = tf.function(self._gradients_of, jit_compile=self.xla, autograph=False)
         # On a CPU, compiling the update takes seconds and saves nothing.
         fuses = self.xla and devices.on_gpu
         self._update = tf.function(self._update_weights, jit_compile=fuses, autograph=False)
         audio = tf.TensorSpec((batch_size, crop_samples or None))
         integers = [tf.TensorSpec(shape, tf.int32) for shape in ((batch_size,), (batch_size, 2))]
-        signature = [[audio, audio, *integers], tf.TensorSpec((3,))]
+        signature = [[audio, audio, *integers], tf.TensorSpec((4,))]
         self._step = tf.function(self._step_everywhere, input_signature=signature, autograph=False)
 
     def __call__(
-        self, batch: Mapping[str, tf.Tensor], learning_rate: float, decay: float, loss_scale: float
+        self,
+        batch: Mapping[str, tf.Tensor],
+        learning_rate: float,
+        decay: float,
+        loss_scale: float,
+        critic_rate: float = 0.0,
     ) -> tuple[np.ndarray, float]:
         """Returns each example's loss and the gradient's norm. A non-finite norm moves nothing."""
-        scalars = np.array([learning_rate, decay, loss_scale], np.float32)
-        losses, norm = self._step([batch[name] for name in INPUTS], scalars)
+        scalars = np.array([decay, loss_scale, learning_rate, critic_rate], np.float32)
+        losses, logged, norm = self._step([batch[name] for name in INPUTS], scalars)
+        self.logged = {name: float(value) for name, value in logged.items()}
         return losses.numpy(), float(norm)
 
     def _step_everywhere(self, batch: list[tf.Tensor], scalars: tf.Tensor) -> Any:
         results = self._strategy.run(self._step_on_replica, (batch, scalars))
-        losses, norm = self._strategy.experimental_local_results(results)[0]
+        losses, logged, norm = self._strategy.experimental_local_results(results)[0]
         self._steps_taken.assign_add(tf.cast(tf.math.is_finite(norm), tf.int64))
-        return losses, norm
+        return losses, logged, norm
 
     @tf.autograph.experimental.do_not_convert
     def _step_on_replica(self, batch: list[tf.Tensor], scalars: tf.Tensor) -> Any:
-        learning_rate, decay, loss_scale = tf.unstack(scalars)
+        decay, loss_scale, *rates = tf.unstack(scalars)
         context = tf.distribute.get_replica_context()
         size = self._batch_size // self._replicas // self.micro_batches
 
-        def micro_batch(number: Any) -> list[tf.Tensor]:
-            """The gradients, then the losses at their places in the batch."""
+        def part(number: Any) -> dict[str, Any]:
+            """Returns what is summed over the parts of the batch."""
             rows = (context.replica_id_in_sync_group * self.micro_batches + number) * size
             rows += tf.range(size)
-            losses, gradients = self._gradients([tf.gather(x, rows) for x in batch], loss_scale)
-            return [*gradients, tf.scatter_nd(rows[:, None], losses, [self._batch_size])]
+            result = self._gradients([tf.gather(x, rows) for x in batch], loss_scale)
+            return result | {
+                "losses": tf.scatter_nd(rows[:, None], result["losses"], [self._batch_size])
+            }
 
         if self.micro_batches == 1:
-            sums = micro_batch(0)
+            sums = part(0)
         else:
-            shapes = [weight.shape for weight in self.model.trainable_weights] + [
-                (self._batch_size,)
-            ]
+            traced = self._gradients.get_concrete_function(
+                [tf.gather(x, tf.range(size)) for x in batch], loss_scale
+            )
+            zeros = tf.nest.map_structure(lambda x: tf.zeros(x.shape), traced.structured_outputs)
             _, sums = tf.while_loop(
                 lambda number, _: number < self.micro_batches,
-                lambda number, sums: (number + 1, list(map(tf.add, sums, micro_batch(number)))),
-                (0, [tf.zeros(shape) for shape in shapes]),
+                lambda number, sums: (
+                    number + 1,
+                    tf.nest.map_structure(tf.add, sums, part(number)),
+                ),
+                (0, zeros | {"losses": tf.zeros(self._batch_size)}),
                 parallel_iterations=self._parts_at_once,
             )
-        *gradients, losses = context.all_reduce("SUM", sums) if self._replicas > 1 else sums
-        norm = tf.linalg.global_norm(gradients) / loss_scale
-        scale = 1 / loss_scale
-        if limit := self._settings.clip_gradient_norm:
-            scale *= limit / tf.maximum(norm, limit)
+        if self._replicas > 1:
+            sums = tf.nest.pack_sequence_as(sums, context.all_reduce("SUM", tf.nest.flatten(sums)))
+        norm, *others = (tf.linalg.global_norm(group) / loss_scale for group in sums["gradients"])
+        for other in others:
+            norm = tf.where(tf.math.is_finite(other), norm, other)
         tf.cond(
             tf.math.is_finite(norm),
-            lambda: self._update(gradients, scale, learning_rate, decay),
+            lambda: self._update(sums["gradients"], sums["statistics"], loss_scale, rates, decay),
             lambda: False,
         )
-        return losses, norm
+        return sums["losses"], sums["logged"], norm
 
-    def _gradients_of(self, batch: list[tf.Tensor], loss_scale: tf.Tensor) -> Any:
-        with tf.GradientTape() as tape, kernels.using(self._kernels):
-            losses = self.model.example_losses(*batch)
-            total = tf.reduce_sum(losses) * (loss_scale / self._batch_size)
-        weights = [weight.value for weight in self.model.trainable_weights]
-        # A plug-in's model may have a weight that its loss leaves out, or a sparse gradient.
-        gradients = tape.gradient(total, weights, unconnected_gradients="zero")
-        return losses, list(map(tf.convert_to_tensor, gradients))
+    def _gradients_of(self, batch: list[tf.Tensor], loss_scale: tf.Tensor) -> dict[str, Any]:
+        with tf.GradientTape(persistent=bool(self.critic)) as tape, kernels.using(self._kernels):
+            outcome = self._objective.computed(*batch, training=True)
+            of_groups = [sum(outcome.terms.values()), outcome.of_critic][: len(self._optimisers)]
+            totals = [tf.reduce_sum(x) * (loss_scale / self._batch_size) for x in of_groups]
+        gradients = []
+        for total, optimiser in zip(totals, self._optimisers, strict=True):
+            weights = [weight.value for weight in optimiser.weights]
+            # A plug-in's model may have a weight that its loss leaves out, or a sparse gradient.
+            of_group = tape.gradient(total, weights, unconnected_gradients="zero")
+            gradients.append(
+                [tf.ensure_shape(x, w.shape) for x, w in zip(of_group, weights, strict=True)]
+            )
+        logged = {f"loss_{name}": x for name, x in outcome.terms.items() if len(outcome.terms) > 1}
+        logged |= {"critic_loss": outcome.of_critic} if self.critic else {}
+        changed = zip(self._objective.statistics, outcome.statistics, strict=True)
+        return {
+            "gradients": gradients,
+            "losses": tf.ensure_shape(of_groups[0], batch[2].shape),
+            "logged": {name: tf.reduce_sum(x) / self._batch_size for name, x in logged.items()},
+            # Each part of the batch moves them from the same start, and their mean is kept.
+            "statistics": {
+                str(number): tf.ensure_shape(tf.cast(new, tf.float32), old.shape)
+                for number, (old, new) in enumerate(changed)
+                if new is not None
+            },
+        }
 
     def _update_weights(
         self,
-        gradients: list[tf.Tensor],
-        scale: tf.Tensor,
-        learning_rate: tf.Tensor,
+        gradients: list[list[tf.Tensor]],
+        statistics: dict[str, tf.Tensor],
+        loss_scale: tf.Tensor,
+        rates: list[tf.Tensor],
         decay: tf.Tensor,
     ) -> bool:
-        # Keras's `Adam.apply` would sum the gradients over the devices again. Its `update_step`
-        # spells out what this one op does, which doubles a U-Net's graph and slows every start.
-        settings, number = self._settings, tf.cast(self._steps_taken + 1, tf.float32)
-        shared = {
-            "lr": learning_rate,
-            "beta1": tf.constant(settings.beta1, tf.float32),
-            "beta2": tf.constant(settings.beta2, tf.float32),
-            "beta1_power": settings.beta1**number,
-            "beta2_power": settings.beta2**number,
-            "epsilon": tf.constant(settings.epsilon, tf.float32),
-        }
-        weights, averages = self.model.trainable_weights, self.average.trainable_weights
-        share = 1 - decay
-        for gradient, weight, average, (m, v) in zip(
-            gradients, weights, averages, self._moments, strict=True
-        ):
-            is_kernel = weight.name.endswith("kernel")
-            if is_kernel and settings.weight_decay:
-                weight.value.assign(weight.value * (1 - learning_rate * settings.weight_decay))
-            if is_kernel and settings.optimizer == "muon" and len(weight.shape) == 2:
-                weight.value.assign_sub(learning_rate * muon.direction(gradient * scale, m))
+        step = tf.cast(self._steps_taken + 1, tf.float32)
+        for optimiser, of_group, rate in zip(self._optimisers, gradients, rates, strict=False):
+            optimiser.update(of_group, loss_scale, rate, step)
+        for number, total in statistics.items():
+            variable = self._objective.statistics[int(number)].value
+            mean = total / (self.micro_batches * self._replicas)
+            _assign(variable, tf.cast(mean, variable.dtype))
+        for weight, average in zip(self.model.weights, self.average.weights, strict=True):
+            if weight.trainable:
+                average.value.assign_sub((1 - decay) * (average.value - weight.value))
             else:
-                tf.raw_ops.ResourceApplyAdam(
-                    var=weight.value.handle, m=m.handle, v=v.handle, grad=gradient * scale, **shared
-                )
-            average.value.assign_sub(share * (average.value - weight.value))
-        others = self.model.non_trainable_weights, self.average.non_trainable_weights
-        for weight, average in zip(*others, strict=True):
-            average.value.assign(weight.value)
+                _assign(average.value, weight.value)
         return True
 
     def _variables(self) -> dict[str, Any]:
-        variables = {"adam/step": self._steps_taken}
+        variables = {"adam/step": self._steps_taken, **self._optimisers[0].moments()}
         for prefix, model in (("weights/", self.model), (checkpoints.AVERAGE, self.average)):
             variables |= {prefix + name: weight for name, weight in model.named_weights().items()}
-        names = {id(weight): name for name, weight in self.model.named_weights().items()}
-        for weight, (m, v) in zip(self.model.trainable_weights, self._moments, strict=True):
-            variables |= {f"adam/m/{names[id(weight)]}": m, f"adam/v/{names[id(weight)]}": v}
+        if self.critic:
+            weights = {f"weights/{n}": x for n, x in naming.by_attributes(self.critic).items()}
+            variables |= {
+                f"critic/{n}": x for n, x in (weights | self._optimisers[1].moments()).items()
+            }
         return variables
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: np.asarray(variable.numpy()) for name, variable in self._variables().items()}
 
     def assign(self, arrays: checkpoints.Arrays) -> None:
+        arrays = migrations.with_named_weights(arrays, list(self.model.named_weights()))
         for name, variable in self._variables().items():
+            if name not in arrays or arrays[name].shape != tuple(variable.shape):
+                raise InputError(
+                    f"The saved state's {name} does not fit the network. Restore the plug-in as it "
+                    f"was, or use a new {named('checkpoint_dir')}."
+                )
             variable.assign(arrays[name])
+
+
+def _assign(variable: tf.Variable, value: tf.Tensor) -> None:
+    """Sets this device's copy. All have the same value, so none is gathered from the others."""
+    tf.raw_ops.AssignVariableOp(resource=variable.handle, value=value)

@@ -154,7 +154,7 @@ def test_resolved_flags_resolve_to_themselves(tmp_path, capsys, more):
 
 @pytest.mark.parametrize("name", ["cr", "sb"])
 def test_the_papers_flagfiles(name):
-    config = resolve("--flagfile", ROOT / f"data/paper_{name}.flags")
+    config = resolve("--flagfile", ROOT / f"recipes/paper/{name}.flags")
     assert (config.model.name, config.model.size, config.optimizer.learning_rate) == (
         name,
         "paper",

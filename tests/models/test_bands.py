@@ -8,7 +8,7 @@ import tensorflow as tf
 from se_tf import audio, models
 from se_tf.backend import cpu_kernels, kernels
 from se_tf.models import spectra
-from se_tf.models.light import losses
+from se_tf.models.losses import spectral
 from se_tf.scoring import metrics
 from se_tf.scoring.metrics.pesq import pesq
 from se_tf.scoring.metrics.si_sdr import si_sdr_db
@@ -91,7 +91,7 @@ LENGTHS = np.int32([9000])
 def test_the_target_keeps_no_burst_of_the_noise():
     clean, noise = hiss(0, (1, 9000), 1), hiss(1, (1, 9000), 0.01)
     noise[:, 4000:4500] *= 30
-    left = losses.with_noise_left(clean, clean + noise, LENGTHS, -30, 256).numpy() - clean
+    left = spectral.with_noise_left(clean, clean + noise, LENGTHS, -30, 256).numpy() - clean
     np.testing.assert_allclose(left[:, :3000], noise[:, :3000] * 10 ** (-30 / 20), atol=1e-6)
     assert helpers.level_db(left[:, 4000:4500]) < helpers.level_db(noise) - 30 + 3
 
@@ -99,7 +99,7 @@ def test_the_target_keeps_no_burst_of_the_noise():
 @pytest.mark.parametrize(("snr_db", "left_db"), [(20, -50), (0, -38)])
 def test_the_target_keeps_a_little_of_the_noise(snr_db, left_db):
     clean, noise = hiss(0, (1, 9000), 1), hiss(1, (1, 9000), 10 ** (-snr_db / 20))
-    left = losses.with_noise_left(clean, clean + noise, LENGTHS, -30, 256).numpy() - clean
+    left = spectral.with_noise_left(clean, clean + noise, LENGTHS, -30, 256).numpy() - clean
     assert helpers.level_db(left) == pytest.approx(left_db, abs=0.2)
     assert np.corrcoef(left[0], noise[0])[0, 1] > 0.999
 
@@ -110,9 +110,9 @@ def test_the_disturbance_ranks_degradations_as_pesq_does(model):
     mixes = np.float32([clean + 10 ** (-snr / 20) * x for snr in (15, 25, 35, 45) for x in noises])
     window = spectra.hann(512) / 192**0.5
     estimate, target = (model.frames_as_streamed(x, window) for x in (mixes, clean[None]))
-    found = losses.disturbance(estimate, target, tf.constant([250]))
+    found = spectral.disturbance(estimate, target, tf.constant([250]))
     assert scipy.stats.spearmanr(found, [pesq(clean, x, 16000) for x in mixes])[0] < -0.9
-    assert float(losses.disturbance(target, target, tf.constant([250]))[0]) < 0.02
+    assert float(spectral.disturbance(target, target, tf.constant([250]))[0]) < 0.02
 
 
 def test_the_envelope_error_follows_estoi(model):
@@ -122,13 +122,13 @@ def test_the_envelope_error_follows_estoi(model):
     estimate, target = (model.frames_as_streamed(x) for x in (mixes, np.tile(clean, (8, 1))))
     frames = tf.fill([8], 250)
     expected = [1 - metrics.score(clean, x)["estoi"] for x in mixes]
-    assert np.corrcoef(losses.envelope_error(estimate, target, frames), expected)[0, 1] > 0.98
-    assert not losses.envelope_error(target, target, frames).numpy().any()
+    assert np.corrcoef(spectral.envelope_error(estimate, target, frames), expected)[0, 1] > 0.98
+    assert not spectral.envelope_error(target, target, frames).numpy().any()
 
 
 def test_the_losses_si_sdr_is_the_metric_below_its_ceiling():
     clean, noisy = hiss(0, 9000, 1), 0.7 * hiss(0, 9000, 1) + hiss(1, 9000, 0.3)
-    found = losses.si_sdr_db(noisy[None], clean[None], tf.constant([9000]))
+    found = spectral.si_sdr_db(noisy[None], clean[None], tf.constant([9000]))
     assert float(found[0]) == pytest.approx(si_sdr_db(clean, noisy), abs=0.1)
 
 

@@ -9,7 +9,7 @@ from se_tf.scoring import recognition
 from tests import helpers
 from tests.helpers import read_csv, run_here, write
 
-pytestmark = pytest.mark.wer
+pytestmark = pytest.mark.torch
 
 SPOKEN = [row for row in read_csv(helpers.DATA / "train.csv") if "librivox" in row["wav_filename"]]
 SPEECH = audio.read_mono(helpers.DATA / SPOKEN[0]["wav_filename"])

@@ -155,8 +155,8 @@ def test_parallel_runs_share_out_the_gpus(monkeypatch):
 
 @pytest.mark.parametrize(("table", "count"), [(1, 48), (2, 6), (3, 6)])
 def test_the_papers_flagfiles_have_its_design(tmp_path, monkeypatch, table, count):
-    monkeypatch.chdir(helpers.ROOT)
-    given = arguments.read([f"--flagfile={helpers.DATA}/paper/table{table}.flags"]).given
+    monkeypatch.chdir(tmp_path)
+    given = arguments.read([f"--flagfile={helpers.ROOT}/recipes/paper/table{table}.flags"]).given
     design = study_flags.design(given, runs.StudyFolder(tmp_path))
     assert (
         sum(cell.folds * len(cell.variants) for cell in design.experiments) * len(design.seeds)
@@ -167,3 +167,16 @@ def test_the_papers_flagfiles_have_its_design(tmp_path, monkeypatch, table, coun
     for spec in (own.model.spec() for own in each if own.model.name == "sb"):
         found = [spec.settings[f"sb_{name}"] for name in ("k", "c", "sampler", "steps")]
         assert found == [2.6, 0.4, "sde", 50]
+
+
+def test_the_papers_recipe_runs_with_one_corpus(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    flags = f"--flagfile={helpers.ROOT}/recipes/paper/table1.flags", "--study_datasets", "crowd"
+    design = study_flags.design(arguments.read(flags).given, runs.StudyFolder(tmp_path))
+    assert [experiment.dataset for experiment in design.experiments] == ["crowd", "crowd"]
+
+
+def test_a_plan_takes_no_step(small, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(runner.Slot, "start", None)
+    flags = f"--flagfile={small}/data.flags", f"--study_dir={tmp_path}", "--study_only=plan"
+    assert "--study_only=estimate" in helpers.run_here(capsys, "study", *flags).check().out

@@ -6,8 +6,9 @@ import shutil
 import numpy as np
 import pytest
 
+from se_tf.pages import plots
 from se_tf.pages.tabular import Table
-from se_tf.study import comparisons, figures, results
+from se_tf.study import comparisons, results
 from tests import helpers, made_up_study
 
 EFFECTS = {"better": 0.5, "same": 0.0, "worse": -0.5}
@@ -16,7 +17,7 @@ EFFECTS = {"better": 0.5, "same": 0.0, "worse": -0.5}
 @pytest.fixture
 def report(capsys, monkeypatch):
     """Without the plots, which take most of the time; `test_stored_studies.py` draws them."""
-    monkeypatch.setattr(figures, "svg", lambda *_: b"<svg/>")
+    monkeypatch.setattr(plots, "svg", lambda *_: b"<svg/>")
     return lambda path: helpers.run_here(
         capsys, "study", f"--study_dir={path}", "--study_only=report"
     )

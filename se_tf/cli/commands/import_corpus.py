@@ -1,9 +1,10 @@
-"""Makes se_tf's CSVs, with speaker and group, from a folder tree.
+"""Makes se_tf's CSVs, with speaker and group, from a folder tree or another toolkit's lists.
 
   se-tf import-corpus --preset librispeech --from_dir LibriSpeech --to_dir lists
   se-tf import-corpus --pattern '{group}/{speaker}/*.wav' --from_dir clinic --to_dir lists
+  se-tf import-corpus --manifest train.json,dev.json --to_dir lists
 
-docs/importing.md describes the patterns and the presets.
+docs/importing.md describes the patterns, the presets and the lists.
 """
 
 import collections
@@ -15,12 +16,12 @@ from pathlib import Path
 from se_tf.cli import command, config
 from se_tf.cli.arguments import Given
 from se_tf.cli.usage import Usage
-from se_tf.corpus.importers import importing
+from se_tf.corpus.importers import importing, listed
 from se_tf.corpus.importers.importing import Files, Tree
 from se_tf.corpus.importers.presets import PRESETS, CorpusLayout
 from se_tf.util.errors import InputError
 from se_tf.util.sections import Section, setting
-from se_tf.util.setting import Location, Repeated
+from se_tf.util.setting import Location, Locations, Repeated
 
 
 def _fraction(name: str) -> float:
@@ -29,11 +30,18 @@ def _fraction(name: str) -> float:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options(Section):
-    from_dir: Path = setting(None, "The folder of the corpus.", kind=Location)
+    from_dir: Path = setting(
+        None,
+        "The folder of the corpus. With --manifest, where its relative paths start.",
+        kind=Location,
+    )
     to_dir: Path = setting(None, "The folder for the CSVs.", kind=Location)
     preset: str | None = setting("", "A known corpus.", choices=tuple(PRESETS), optional=True)
     pattern: tuple[str, ...] | None = setting(
         None, "The paths below --from_dir, in place of a preset. It may repeat.", kind=Repeated
+    )
+    manifest: tuple[Path, ...] = setting(
+        (), "Lists of NeMo, Lhotse, Kaldi or Common Voice, in place of a preset.", kind=Locations
     )
     dev_fraction: float | None = _fraction("dev")
     test_fraction: float | None = _fraction("test")
@@ -66,29 +74,37 @@ def flags(sets: dict[str, Files], tree: Tree, layout: CorpusLayout, folder: Path
     flag = "--audio_aug_mix_noise_{}_dirs_or_files" if is_noise else "--{}_files"
     for name in sets:
         yield f"{flag.format(name.replace('all', 'train'))}={shlex.quote(f'{folder}/{name}.csv')}"
+        if (pairs := folder / f"{name}_noisy.csv").exists():
+            yield f"--{name.replace('all', 'train')}_noisy_dir={shlex.quote(str(pairs))}"
         if name not in layout.noisy:
             continue
         if noisy := next(
             (p for p in tree.skipped if importing.search(layout.noisy[name], p)), None
         ):
-            yield f"--{name}_noisy_dir={shlex.quote(str(noisy.parent))}"
+            yield f"--{name}_noisy_dir={shlex.quote(str(Path(noisy).parent))}"
         else:
             command.log.warning("No noisy %s files in %s. Unpack them there.", name, tree.root)
 
 
 def main(given: Given) -> None:
     asked = config.section(Options, given)
-    asked.require("from_dir", "to_dir")
-    if bool(asked.preset) == bool(asked.pattern):
-        raise InputError("Give either --preset or --pattern. See --help.")
+    if sum(map(bool, (asked.preset, asked.pattern, asked.manifest))) != 1:
+        raise InputError("Give one of --preset, --pattern and --manifest. See --help.")
+    asked.require("to_dir", "manifest" if asked.manifest else "from_dir")
     if not asked.overwrite and (existing := importing.existing_outputs(asked.to_dir)):
         raise InputError(f"{existing[0]}: exists already. Give another --to_dir, or --overwrite.")
     fractions = {"dev": asked.dev_fraction, "test": asked.test_fraction}
     held_out = {name: share for name, share in fractions.items() if share is not None}
-    layout = PRESETS.get(asked.preset or "") or importing.layout_of(
-        asked.pattern or (), asked.from_dir
-    )
-    tree = importing.scan(asked.from_dir, layout, asked.skip_bad_files)
+    if asked.manifest:
+        layout, tree = (
+            importing.NO_LAYOUT,
+            listed.scan(asked.manifest, asked.from_dir, asked.skip_bad_files),
+        )
+    else:
+        layout = PRESETS.get(asked.preset or "") or importing.layout_of(
+            asked.pattern or (), asked.from_dir
+        )
+        tree = importing.scan(asked.from_dir, layout, asked.skip_bad_files)
     sets = importing.divide(tree.files, layout, held_out, asked.seed)
     importing.write(asked.to_dir, sets, tree)
     print(*summary(sets, tree, asked.to_dir), sep="\n")

@@ -11,6 +11,7 @@ import numpy as np
 import platformdirs
 
 from se_tf import audio
+from se_tf.audio import segments
 from se_tf.corpus.features import praat
 from se_tf.corpus.features.registry import FEATURES, Feature
 from se_tf.corpus.stores.store import Recordings
@@ -71,7 +72,7 @@ def _plugin_values(speech: Recordings, name: str) -> dict[int, float]:
     return known
 
 
-def _measure_files(name: str, feature: Feature, *paths: Path) -> list[Values]:
+def _measure_files(name: str, feature: Feature, *paths: audio.Audio) -> list[Values]:
     found = []
     for path in paths:
         samples = audio.read_mono(path, feature.rate_hz)
@@ -91,14 +92,15 @@ def _of_new_files(
 ) -> Iterator[tuple[int, Values]]:
     """Yields the checksum and the values of each file whose checksum is not `known`."""
 
-    def crashed(*paths: Path) -> list[Values]:
+    def crashed(*paths: audio.Audio) -> list[Values]:
         raise InputError(
             f"{who} crashed or ran out of memory on one of {', '.join(map(str, paths))}. "
             "Split or remove the file."
         )
 
     files = zip(speech.checksums.tolist(), speech.entries, strict=True)
-    missing = {checksum: entry.path for checksum, entry in files if checksum not in known}
+    missing = {checksum: entry.audio for checksum, entry in files if checksum not in known}
+    missing = dict(sorted(missing.items(), key=lambda item: segments.in_reading_order(item[1])))
     paths = list(missing.values())
     jobs = (tuple(paths[i : i + _FILES_PER_JOB]) for i in range(0, len(paths), _FILES_PER_JOB))
     results = workers.map_in_processes(measure, jobs, on_crash=crashed)

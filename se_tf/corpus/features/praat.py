@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Collection
-from pathlib import Path
 
 import numpy as np
 
@@ -66,7 +65,9 @@ def _mean(readings: list[float] | np.ndarray) -> float:
     return float(np.nanmean(readings)) if np.isfinite(readings).any() else math.nan
 
 
-def measure_files(*paths: Path, names: Collection[str] = PAPER_FEATURES) -> list[dict[str, float]]:
+def measure_files(
+    *paths: audio.Audio, names: Collection[str] = PAPER_FEATURES
+) -> list[dict[str, float]]:
     return [measure(audio.read_mono(path), names) for path in paths]
 
 

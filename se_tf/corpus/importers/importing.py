@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import hashlib
 import logging
+import math
 import os
 import re
 import unicodedata
@@ -11,8 +12,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from se_tf import audio
+from se_tf.audio import Audio, Segment, segments
 from se_tf.corpus import listing, tables
 from se_tf.corpus.importers.presets import CorpusLayout, Lookup
+from se_tf.corpus.pairing import PAIR_COLUMN
 from se_tf.storage import atomic
 from se_tf.util import progress
 from se_tf.util.errors import InputError
@@ -20,26 +23,28 @@ from se_tf.util.errors import InputError
 log = logging.getLogger(__name__)
 
 Labels = dict[str, str]
-Files = dict[Path, Labels]
+Files = dict[Audio, Labels]
 
 SETS = ("train", "dev", "test", "all")
 _COLUMNS = (tables.PATH_COLUMN, "wav_filesize", "transcript", "speaker", "group", "sex")
 _TEXT_SUFFIXES = frozenset({".txt", ".tsv", ".csv"})
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-_RENAMED = {
-    "sex": {"f": "F", "female": "F", "m": "M", "male": "M"},
-    "split": dict.fromkeys(("train", "training"), "train")
+NOISY_COLUMN = "noisy_filename"  # It goes into a list of its own.
+SET_NAMES = (
+    dict.fromkeys(("train", "training"), "train")
     | dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev")
-    | dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
-}
+    | dict.fromkeys(("test", "testing", "eval", "evaluation"), "test")
+)
+_RENAMED = {"sex": {"f": "F", "female": "F", "m": "M", "male": "M"}, "split": SET_NAMES}
+NO_LAYOUT = CorpusLayout((), "")
 
 
 @dataclasses.dataclass
 class Tree:
     root: Path
     files: Files = dataclasses.field(default_factory=dict)
-    skipped: dict[Path, str] = dataclasses.field(default_factory=dict)  # With the reason.
-    faults: dict[Path, str] = dataclasses.field(default_factory=dict)  # Of the bad ones.
+    skipped: dict[Audio, str] = dataclasses.field(default_factory=dict)  # With the reason.
+    faults: dict[Audio, str] = dataclasses.field(default_factory=dict)  # Of the bad ones.
     texts: list[Path] = dataclasses.field(default_factory=list)
 
 
@@ -70,8 +75,8 @@ def _composed(text: str | Path) -> str:
     return unicodedata.normalize("NFC", text if isinstance(text, str) else text.as_posix())
 
 
-def search(expression: str, path: Path) -> re.Match[str] | None:
-    return re.search(expression, _composed(path), re.IGNORECASE)
+def search(expression: str, path: Audio) -> re.Match[str] | None:
+    return re.search(expression, _composed(Path(path)), re.IGNORECASE)
 
 
 def scan(root: Path, layout: CorpusLayout, skip_bad_files: bool = False) -> Tree:
@@ -89,40 +94,46 @@ def scan(root: Path, layout: CorpusLayout, skip_bad_files: bool = False) -> Tree
             tree.skipped[path] = next(reasons, "matches no pattern")
     if not tree.files:
         first = next(iter(tree.skipped), None)
-        found = f"{len(tree.skipped)}, such as {first.relative_to(root)}" if first else "none"
+        found = f"{len(tree.skipped)}, such as {Path(first).relative_to(root)}" if first else "none"
         raise InputError(
             f"{root}: no audio file is laid out like {layout.example} (found {found}). "
             "Check --from_dir, or give a --pattern that fits."
         )
+    finish(tree, skip_bad_files, layout)
+    return tree
+
+
+def finish(tree: Tree, skip_bad_files: bool, layout: CorpusLayout = NO_LAYOUT) -> None:
+    """Leaves out the files that cannot be used, and completes the labels."""
     _keep_usable(tree, skip_bad_files)
     for lookup in layout.lookups:
         _look_up(tree, lookup)
     _respell(tree.files.values(), _RENAMED | dict(layout.renamed))
-    return tree
 
 
 def _keep_usable(tree: Tree, skip_bad_files: bool) -> None:
     """Keeps one file of each `_id`, a converted one before its original, and checks its header."""
-    chosen: dict[object, Path] = {}
-    for path in sorted(tree.files, key=lambda path: path.suffix.lower() == ".wv1"):
+    chosen: dict[object, Audio] = {}
+    unusable = len(tree.faults)
+    for path in sorted(tree.files, key=lambda path: Path(path).suffix.lower() == ".wv1"):
         if chosen.setdefault(tables.folded(tree.files[path].get("_id", "")) or path, path) != path:
             tree.skipped[path] = "another copy or channel"
     with progress.bar("Checking", len(chosen)) as bar:
-        for path in chosen.values():
+        for path in sorted(chosen.values(), key=segments.in_reading_order):
             if fault := _fault(path):
                 tree.skipped[path], tree.faults[path] = "bad file", fault
             bar.update()
     tree.files = {path: labels for path, labels in tree.files.items() if path not in tree.skipped}
     if tree.faults and not (skip_bad_files and tree.files):
         path, fault = next(iter(tree.faults.items()))
-        count = f"{len(tree.faults)} of {len(chosen)} file(s) cannot be used"
+        count = f"{len(tree.faults)} of {len(chosen) + unusable} file(s) cannot be used"
         raise InputError(
             f"{count}, such as {str(path)!r}: {fault}"
             + " Or pass --skip_bad_files." * bool(tree.files)
         )
 
 
-def _fault(path: Path) -> str | None:
+def _fault(path: Audio) -> str | None:
     if re.search("[\0-\x1f\ud800-\udfff]", str(path)):
         return "its name is not UTF-8 text, or holds a control character. Rename it."
     try:
@@ -156,7 +167,7 @@ def _respell(rows: Iterable[Labels], renamed: Mapping[str, Mapping[str, str]]) -
         labels.pop("_id", None)
         for name, text in labels.items():
             text = text.strip()
-            is_label = name != "transcript"
+            is_label = name not in ("transcript", NOISY_COLUMN)
             labels[name] = (
                 spellings[name].setdefault(tables.folded(text), text) if is_label else text
             )
@@ -195,7 +206,7 @@ def divide(
 
 
 def _warn_of_shared_names(files: Files) -> None:
-    pairs = {(own["speaker"], own.get("group")) for own in files.values() if own.get("speaker")}
+    pairs = {(row["speaker"], row.get("group")) for row in files.values() if row.get("speaker")}
     counts = collections.Counter(speaker for speaker, _ in pairs)
     if shared := sorted(speaker for speaker, count in counts.items() if count > 1):
         log.warning(
@@ -205,7 +216,7 @@ def _warn_of_shared_names(files: Files) -> None:
         )
 
 
-def _hold_out(files: Files, fractions: Mapping[str, float], seed: int) -> dict[Path, str]:
+def _hold_out(files: Files, fractions: Mapping[str, float], seed: int) -> dict[Audio, str]:
     """Draws whole speakers, or whole recordings, from each combination of group, sex and kind."""
     owners, traits = {}, collections.defaultdict(set)
     for path, labels in files.items():
@@ -239,25 +250,45 @@ def _hold_out(files: Files, fractions: Mapping[str, float], seed: int) -> dict[P
 
 
 def existing_outputs(folder: Path) -> list[Path]:
-    return [p for name in (*SETS, "skipped") if os.path.lexists(p := folder / f"{name}.csv")]
+    return [
+        p
+        for name in (*SETS, *(f"{name}_noisy" for name in SETS), "skipped")
+        if os.path.lexists(p := folder / f"{name}.csv")
+    ]
 
 
 def write(folder: Path, sets: Mapping[str, Files], tree: Tree) -> None:
     """Writes a CSV for each set, and `skipped.csv` if any file is skipped or was last time."""
     earlier = existing_outputs(folder)
     sources = [path for path in tree.texts if path not in earlier]
-    atomic.protect_inputs(earlier, [*tree.files, *tree.skipped, *sources])
+    atomic.protect_inputs(earlier, map(Path, [*tree.files, *tree.skipped, *sources]))
     names = {name for files in sets.values() for labels in files.values() for name in labels}
-    columns = [*_COLUMNS, *sorted(names.difference(_COLUMNS))]
+    blank = dict.fromkeys([*_COLUMNS[1:], *sorted(names - {*_COLUMNS, NOISY_COLUMN})], "")
+    written = {"skipped"}
     for name, files in sets.items():
-        blank = dict.fromkeys(columns[1:], "")
-        rows = [(p, blank | {"wav_filesize": p.stat().st_size} | own) for p, own in files.items()]
-        tables.write_manifest(folder / f"{name}.csv", rows)
+        rows, noisy = [], []
+        for source, labels in files.items():
+            row = blank | {"wav_filesize": os.stat(source).st_size} | labels | _times(source)
+            if other := row.pop(NOISY_COLUMN, None):
+                noisy.append((Path(str(other)), {PAIR_COLUMN: Path(source), **_times(source)}))
+            rows.append((Path(source), row))
+        for stem, listed in (name, rows), (f"{name}_noisy", noisy):
+            if listed:
+                tables.write_manifest(folder / f"{stem}.csv", listed)
+                written.add(stem)
     if tree.skipped or folder / "skipped.csv" in earlier:
-        causes = sorted((tree.skipped | tree.faults).items())
+        causes = sorted((str(path), cause) for path, cause in (tree.skipped | tree.faults).items())
         skipped = ({"filename": str(path), "cause": cause} for path, cause in causes)
         tables.write_table(folder / "skipped.csv", ("filename", "cause"), skipped)
     for path in earlier:
-        if path.stem not in (*sets, "skipped"):
+        if path.stem not in written:
             path.replace(aside := path.with_suffix(".csv.old"))  # It may overlap the new sets.
             log.warning("%s is from an earlier import, and is now %s.", path, aside.name)
+
+
+def _times(source: Audio) -> dict[str, object]:
+    if not isinstance(source, Segment):
+        return {}
+    duration = round(source.end_s - source.start_s, 9) if source.end_s < math.inf else ""
+    channel = {"audio_channel": source.channel} if source.channel >= 0 else {}
+    return {"offset": source.start_s, "duration": duration, **channel}

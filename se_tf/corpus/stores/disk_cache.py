@@ -18,6 +18,7 @@ from pathlib import Path
 import filelock
 import numpy as np
 
+from se_tf.audio import Audio
 from se_tf.corpus.stores import band, cache_check, measure
 from se_tf.corpus.stores.store import Store
 from se_tf.storage import versioned
@@ -39,7 +40,7 @@ _DECODER, _REDONE = (
 
 
 def load(
-    folder: Path, paths: Sequence[Path], rate_hz: int, faults: dict[Path, str], kind: str
+    folder: Path, paths: Sequence[Audio], rate_hz: int, faults: dict[Audio, str], kind: str
 ) -> Store:
     """Returns a store of `paths`, decoding those that are new or changed."""
     if folder.is_file():
@@ -47,7 +48,9 @@ def load(
     if rate_hz != DEFAULT_RATE_HZ:
         folder /= f"{rate_hz}hz"
     folder.mkdir(parents=True, exist_ok=True)
-    stamps = {path: _stamp(path) + _DECODER * (path.suffix.lower() in _REDONE) for path in paths}
+    stamps = {
+        path: _stamp(path) + _DECODER * (Path(path).suffix.lower() in _REDONE) for path in paths
+    }
     samples_path, store = folder / "audio.f32", Store(rate_hz, None)
     lock = filelock.FileLock(folder / "lock")
     try:
@@ -72,7 +75,7 @@ def load(
     return store
 
 
-def _stamp(path: Path) -> str:
+def _stamp(path: Audio) -> str:
     """Changes when the file does. ctime notices a replacement that kept size and mtime."""
     try:
         status = os.stat(path)
@@ -82,7 +85,7 @@ def _stamp(path: Path) -> str:
 
 
 def _read_index(
-    index: sqlite3.Connection, samples_path: Path, stamps: dict[Path, str], store: Store
+    index: sqlite3.Connection, samples_path: Path, stamps: dict[Audio, str], store: Store
 ) -> int:
     """Fills `store` with what is current, and returns the number of samples on disk."""
     on_disk = samples_path.stat().st_size // 4 if samples_path.exists() else 0
@@ -97,7 +100,7 @@ def _read_index(
         )
         with index:
             index.executemany("DELETE FROM recordings WHERE start = ?", zip(lost))
-    wanted = {os.fsencode(path): path for path in stamps}
+    wanted = {os.fsencode(str(path)): path for path in stamps}
     outdated = 0
     for start, name, stamp, length, checksum, power, onset, blocks, band_hz in index.execute(
         "SELECT * FROM recordings LEFT JOIN bands USING (start)"
@@ -139,10 +142,10 @@ def _append(
     index: sqlite3.Connection,
     samples_path: Path,
     end: int,
-    lengths: dict[Path, int],
-    stamps: dict[Path, str],
+    lengths: dict[Audio, int],
+    stamps: dict[Audio, str],
     store: Store,
-    faults: dict[Path, str],
+    faults: dict[Audio, str],
     kind: str,
 ) -> int:
     try:
@@ -162,7 +165,7 @@ def _append(
                         blocks = measurements.block_power.astype("<f4").tobytes()
                         index.execute(
                             "INSERT INTO recordings VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                            (end, os.fsencode(path), stamps[path], *numbers, blocks),
+                            (end, os.fsencode(str(path)), stamps[path], *numbers, blocks),
                         )
                         index.execute(
                             "REPLACE INTO bands VALUES (?, ?)", (end, measurements.band_hz)

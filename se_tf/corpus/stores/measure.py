@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from se_tf import audio
+from se_tf.audio import Audio, Segment, segments
 from se_tf.corpus.stores import band
 from se_tf.util import progress, workers
 
@@ -46,16 +48,33 @@ def block_powers(samples: np.ndarray, rate_hz: int) -> tuple[np.ndarray, float]:
     return np.concatenate([np.zeros(0), *powers]), sum(energy.sum() for energy in energies)
 
 
-def checksum(path: Path) -> int:
+def checksum(source: Audio) -> int:
+    """Returns a number for the file's bytes, and for a segment's place in them."""
+    if isinstance(source, Segment):
+        status = os.stat(source)
+        of_file = _digest_once(source.path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        place = source.start_s, source.end_s, source.channel
+        digest = hashlib.sha256(of_file + repr(place).encode()).digest()
+    else:
+        digest = _digest(source)
+    return int.from_bytes(digest[:8], "big", signed=True)
+
+
+@functools.lru_cache(64)
+def _digest_once(path: Path, *stamp: int) -> bytes:
+    return _digest(path)
+
+
+def _digest(path: Path) -> bytes:
     with open(path, "rb") as file:
-        return int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:8], "big", signed=True)
+        return hashlib.file_digest(file, "sha256").digest()
 
 
-def measure(path: Path, rate_hz: int) -> tuple[np.ndarray, Measurements]:
+def measure(path: Audio, rate_hz: int) -> tuple[np.ndarray, Measurements]:
     samples = audio.read_mono(path, rate_hz)
     powers, energy = block_powers(samples, rate_hz)
     if powers.max(initial=0) < _SILENT_POWER:
-        raise audio.AudioError(path, "it is silent, so no gain can set its level. Remove it.")
+        raise audio.AudioError(Path(path), "it is silent, so no gain can set its level. Remove it.")
     half_peak = max(samples.max(), -samples.min()) / 2
     first = int(np.argmax((samples >= half_peak) | (samples <= -half_peak)))
     return samples, Measurements(
@@ -69,8 +88,8 @@ def measure(path: Path, rate_hz: int) -> tuple[np.ndarray, Measurements]:
 
 
 def _attempt(
-    function: Callable[[Path], Result], paths: list[Path], faults: dict[Path, str]
-) -> dict[Path, Result]:
+    function: Callable[[Audio], Result], paths: list[Audio], faults: dict[Audio, str]
+) -> dict[Audio, Result]:
     def attempt(path: Path) -> Result | audio.AudioError:
         try:
             return function(path)
@@ -87,10 +106,12 @@ def _attempt(
     return results
 
 
-def read_headers(paths: Iterable[Path], rate_hz: int, faults: dict[Path, str]) -> dict[Path, int]:
+def read_headers(
+    paths: Iterable[Audio], rate_hz: int, faults: dict[Audio, str]
+) -> dict[Audio, int]:
     """Returns the most samples that each file can decode to. Bad files go into `faults`."""
     lengths = {}
-    for path in paths:
+    for path in sorted(paths, key=segments.in_reading_order):
         try:
             lengths[path] = audio.max_decoded_length(path, rate_hz)
         except audio.AudioError as error:
@@ -99,10 +120,10 @@ def read_headers(paths: Iterable[Path], rate_hz: int, faults: dict[Path, str]) -
 
 
 def decode_in_groups(
-    lengths: Mapping[Path, int], rate_hz: int, faults: dict[Path, str], kind: str
-) -> Iterator[dict[Path, tuple[np.ndarray, Measurements]]]:
+    lengths: Mapping[Audio, int], rate_hz: int, faults: dict[Audio, str], kind: str
+) -> Iterator[dict[Audio, tuple[np.ndarray, Measurements]]]:
     """Decodes and measures a bounded amount of audio at a time. Bad files go into `faults`."""
-    groups: list[list[Path]] = [[]]
+    groups: list[list[Audio]] = [[]]
     size = 0
     for path, length in lengths.items():
         if groups[-1] and (size + length > _GROUP_SAMPLES or len(groups[-1]) == _GROUP_FILES):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from se_tf.audio import Audio
 from se_tf.corpus import tables
 from se_tf.corpus.listing import Entry
 from se_tf.corpus.stores import measure
@@ -21,8 +22,8 @@ _MEMORY_SHARE = 0.7  # Of what is free. TensorFlow and the model need the rest.
 class Store:
     rate_hz: int
     samples: np.ndarray | None  # float32, page-aligned. None if files are decoded in the graph.
-    starts: dict[Path, int] = dataclasses.field(default_factory=dict)
-    measurements: dict[Path, measure.Measurements] = dataclasses.field(default_factory=dict)
+    starts: dict[Audio, int] = dataclasses.field(default_factory=dict)
+    measurements: dict[Audio, measure.Measurements] = dataclasses.field(default_factory=dict)
 
 
 def available_memory_bytes(root: Path = Path("/")) -> int:
@@ -52,7 +53,7 @@ def check_memory(needs: dict[str, int]) -> None:
 
 
 def decode(
-    lengths: dict[Path, int], rate_hz: int, faults: dict[Path, str], kind: str, keep: bool
+    lengths: dict[Audio, int], rate_hz: int, faults: dict[Audio, str], kind: str, keep: bool
 ) -> Store:
     """Decodes files into memory or, without `keep`, only checks and measures them."""
     room = 4 * max(sum(lengths.values()), 1)
@@ -74,8 +75,8 @@ class Recordings:
 
     def __init__(self, entries: Sequence[Entry], store: Store) -> None:
         self.entries, self.store, self.rate_hz = list(entries), store, store.rate_hz
-        self.measurements = [store.measurements[entry.path] for entry in entries]
-        self.starts = np.array([store.starts[entry.path] for entry in entries], np.int64)
+        self.measurements = [store.measurements[entry.audio] for entry in entries]
+        self.starts = np.array([store.starts[entry.audio] for entry in entries], np.int64)
         self.lengths = np.array(
             [measurements.length for measurements in self.measurements], np.int64
         )

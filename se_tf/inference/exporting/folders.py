@@ -26,6 +26,7 @@ _FORMATS = {
     "onnx": ("onnx_model", checkpoints.ONNX_NAME),
     "litert": ("litert", "model.tflite"),
 }
+_KERAS = "keras"  # It is written only on request, as loading it needs se_tf.
 _OTHER_NAMES = {"savedmodel": "saved_model", "tflite": "litert"}
 
 
@@ -35,12 +36,13 @@ def formats_of(spec: models.ModelSpec, asked: Sequence[str]) -> list[str]:
     if recipe.is_causal or recipe.exports_to_onnx:
         possible += ["onnx", "litert"] if recipe.is_causal else ["onnx"]
     names = [_OTHER_NAMES.get(word, word) for word in asked]
-    for name in (name for name in names if name not in possible):
+    for name in (name for name in names if name not in (*possible, _KERAS)):
         cause = (
             f"{name} needs a causal model" if name in _FORMATS else f"no format is called {name}"
         )
         raise InputError(
-            f"{named('export_formats', ','.join(asked))}: {cause}. Use {', '.join(possible)}."
+            f"{named('export_formats', ','.join(asked))}: {cause}. Use "
+            f"{', '.join(possible)} or {_KERAS}."
         )
     return list(dict.fromkeys(names)) or possible
 
@@ -60,11 +62,17 @@ def write(
         model = load(spec.rate_hz)
         from se_tf.inference.exporting import signatures
 
-        files = [(model, *_FORMATS[name]) for name in formats]
+        files = [(model, *_FORMATS[name]) for name in formats if name != _KERAS]
         if "onnx" in formats and spec.at(FULL_BAND_RATE_HZ) != spec:
             files.append((load(FULL_BAND_RATE_HZ), "onnx_model", checkpoints.FULL_BAND_ONNX_NAME))
         for network, module, name in files:
             log.info("Writing %s.", target / name)
             with quiet(not runtime.is_verbose()):
                 importlib.import_module(f"{__package__}.{module}").write(network, folder / name)
+        if _KERAS in formats:
+            from se_tf.models.keras_file import KerasModel
+
+            wrapped = KerasModel.of(spec)
+            wrapped.network.assign(model.arrays())
+            wrapped.save(folder / "model.keras")
         atomic.write_json(folder / DESCRIPTION_NAME, signatures.description(model))

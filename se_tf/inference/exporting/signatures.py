@@ -30,7 +30,7 @@ def whole(model: Model, chosen: kernels.Kernels) -> Any:
     model.avoid_cudnn()
 
     def enhance(noisy: tf.Tensor) -> dict[str, tf.Tensor]:
-        with kernels.using(chosen):
+        with kernels.inferring(chosen):
             return {OUTPUTS[0]: model.call(noisy)}
 
     return tf.function(enhance, [tf.TensorSpec((1, None), name=INPUTS[0])], autograph=False)
@@ -42,7 +42,7 @@ def streaming(model: Model, chosen: kernels.Kernels, samples: int | None = None)
     ends = [0, *itertools.accumulate(_widths(model))]
 
     def stream(noisy: tf.Tensor, state: tf.Tensor) -> dict[str, tf.Tensor]:
-        with kernels.using(chosen):
+        with kernels.inferring(chosen):
             output, parts = model.stream(
                 noisy, [state[:, a:b] for a, b in itertools.pairwise(ends)]
             )

@@ -16,8 +16,10 @@ import numpy as np
 from keras import ops
 
 from se_tf.models import spectra
-from se_tf.models.base import Tensor, dense, seed_sequence, valid_mean
-from se_tf.models.light import causal, channels, losses, offset, upper
+from se_tf.models.base import Tensor, Terms, dense, seed_sequence
+from se_tf.models.light import causal, channels, offset, upper
+from se_tf.models.losses import spectral
+from se_tf.models.losses import terms as loss_terms
 
 _FINE, _POOLED_PER_OCTAVE, _PER_BAND = 64, 16, 4
 _FEATURES = 4  # Level, contrast, and the cosine and sine of the phase's advance.
@@ -48,10 +50,10 @@ class Bands(causal.Causal):
         removes_offset: bool = False,
     ) -> None:
         super().__init__(rate_hz)
-        self._loss_weights, seeds = losses.Weights(**loss or {}), seed_sequence(seed)
+        self._loss_weights, seeds = spectral.Weights(**loss or {}), seed_sequence(seed)
         self._removes_offset = removes_offset
-        self._own_bins = upper.FIRST_BIN if upper_units else self.bins
-        self._spreading = channels.spreading(_centres(self._own_bins), self._own_bins)
+        self._core_bins = upper.FIRST_BIN if upper_units else self.bins
+        self._spreading = channels.spreading(_centres(self._core_bins), self._core_bins)
         self._pooling, count = channels.pooling(self._spreading), len(self._spreading)
         self.width, self.bands = width, (bands := count // _PER_BAND)
         self.memory_widths = (count + 1, 2 * _FINE, bands * width, units, bands * width)
@@ -78,7 +80,7 @@ class Bands(causal.Causal):
         if upper_units:
             self.upper = upper.UpperBand(upper_units, self.bins, seeds, policy)
             # At 16 kHz its weights are only carried along, so that they serve at any rate.
-            self.upper.trainable = self.bins > self._own_bins
+            self.upper.trainable = self.bins > self._core_bins
             self.memory_widths += self.upper.memory_widths * self.upper.trainable
 
     def initial_state(self, batch_size: Any) -> list[Tensor]:
@@ -97,13 +99,13 @@ class Bands(causal.Causal):
     def filtered(
         self, noisy: spectra.Spectrum, memories: list[Tensor], *, resumable: bool
     ) -> tuple[spectra.Spectrum, list[Tensor]]:
-        if self.bins == self._own_bins:
+        if self.bins == self._core_bins:
             return self._filtered(noisy, memories, resumable)
-        low, high = spectra.split(noisy, self._own_bins)
-        kept, own = self._filtered(low, memories[:-2], resumable)
+        low, high = spectra.split(noisy, self._core_bins)
+        kept, of_core = self._filtered(low, memories[:-2], resumable)
         recur = functools.partial(self.recur, resumable=resumable)
         high, others = self.upper.filtered(low, kept, high, memories[-2:], recur)
-        return spectra.joined(kept, high), own + others
+        return spectra.joined(kept, high), of_core + others
 
     def _filtered(
         self, noisy: spectra.Spectrum, memories: list[Tensor], resumable: bool
@@ -122,7 +124,7 @@ class Bands(causal.Causal):
         real = a * now[0] - b * now[1] + c * earlier[0] - d * earlier[1]
         imaginary = a * now[1] + b * now[0] + c * earlier[1] + d * earlier[0]
         imaginary *= np.float32(np.arange(_FINE) > 0)
-        above = ((0, 0), (0, 0), (0, self._own_bins - _FINE))
+        above = ((0, 0), (0, 0), (0, self._core_bins - _FINE))
         mended = noisy[0] + ops.pad(real, above), noisy[1] + ops.pad(imaginary, above)
         mask = spectra.product(ops.sigmoid(bias + slope * contrast), self._spreading)
         return spectra.scaled(mended, mask), [sums, fine[:, -1], *memories]
@@ -163,40 +165,38 @@ class Bands(causal.Causal):
         x = ops.reshape(ops.transpose(x, (1, 0, 3, 2, 4)), (batch_size, -1, 6 * bands * _PER_BAND))
         return ops.split(x, 6, axis=2)
 
-    def example_losses(
+    def _without_offset(self, samples: Tensor, lengths: Tensor) -> Tensor:
+        if not self._removes_offset:
+            return samples
+        (batch_size, width), hop = ops.shape(samples), self.hop_samples
+        samples = ops.where(ops.arange(width, dtype="int32")[None] < lengths[:, None], samples, 0)
+        sums = ops.zeros((batch_size, offset.MEMORY_WIDTH))
+        return offset.removed(spectra.pad_end(samples, hop), sums, hop)[0][:, :width]
+
+    def training_pair(
         self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor
-    ) -> Tensor:
+    ) -> tuple[Tensor, Tensor]:
+        noisy, clean = (self._without_offset(x, lengths) for x in (noisy, clean))
+        return super().training_pair(noisy, clean, lengths, seeds)
+
+    def loss_terms(self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor) -> Terms:
         """Judges the output's samples, as a filtered spectrum need not be that of any signal."""
-        _, unfinished, *memories = self.initial_state(ops.shape(noisy)[0])
-        hop, weights = self.hop_samples, self._loss_weights
-        is_valid = ops.arange(ops.shape(noisy)[1], dtype="int32")[None] < lengths[:, None]
-        if self._removes_offset:
-            sums, width = memories.pop(), ops.shape(noisy)[1]
-            noisy, clean = (
-                offset.removed(spectra.pad_end(ops.where(is_valid, x, 0), hop), sums, hop)[0][
-                    :, :width
-                ]
-                for x in (noisy, clean)
-            )
+        noisy, clean = (self._without_offset(x, lengths) for x in (noisy, clean))
+        output, _ = super().training_pair(noisy, clean, lengths, seeds)
+        weights = self._loss_weights
         if weights.noise_left_db is not None:
-            clean = losses.with_noise_left(clean, noisy, lengths, weights.noise_left_db, hop)
-        heard = self.frames_as_streamed(ops.pad(noisy, ((0, 0), (0, hop))))
-        output, _ = self.synthesised(self.filtered(heard, memories, resumable=False)[0], unfinished)
-        output = output[:, hop : hop + ops.shape(noisy)[1]]
-        # Only the loss sees the example's level. A crop that falls in a pause has only the noise's.
-        power = valid_mean(ops.square(clean) + 0.1 * ops.square(noisy), lengths)
-        gain = ops.where(is_valid, ops.rsqrt(power + 1e-12)[:, None], 0.0)
-        output, clean = output * gain, clean * gain
-        window = spectra.hann(2 * hop) / math.sqrt(0.75 * hop / self.window_scale)
-        estimate, target = (self.frames_as_streamed(x, window) for x in (output, clean))
-        frames = (lengths - 1) // hop + 1
-        loss = -weights.si_sdr * losses.si_sdr_db(output, clean, lengths)
-        if self.bins > self._own_bins:
-            (estimate, high), (target, wanted) = (
-                spectra.split(x, self._own_bins) for x in (estimate, target)
+            clean = spectral.with_noise_left(
+                clean, noisy, lengths, weights.noise_left_db, self.hop_samples
             )
-            loss += losses.of_upper_band(high, wanted, frames, weights)
-        return loss + losses.total(estimate, target, frames, weights)
+        pair = loss_terms.Pair(output, clean, noisy, lengths, self.rate_hz)
+        estimate, target, frames = pair.both_spectra
+        terms = {"si_sdr": weights.si_sdr * loss_terms.si_sdr(pair)}
+        if self.bins > self._core_bins:
+            (estimate, high), (target, wanted) = (
+                spectra.split(x, self._core_bins) for x in (estimate, target)
+            )
+            terms["upper_band"] = spectral.of_upper_band(high, wanted, frames, weights)
+        return terms | spectral.weighted_terms(estimate, target, frames, weights)
 
 
 def _across(

@@ -61,6 +61,18 @@ class Causal(Model):
         output, unfinished = self.synthesised(estimate, unfinished)
         return output, [chunk[:, -self.hop_samples :], unfinished, *memories]
 
+    def training_pair(
+        self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """It equals `call`, with the recurrences in the form that trains fastest."""
+        hop, (_, unfinished, *memories) = (
+            self.hop_samples,
+            Causal.initial_state(self, ops.shape(noisy)[0]),
+        )
+        heard = self.frames_as_streamed(ops.pad(noisy, ((0, 0), (0, hop))))
+        output, _ = self.synthesised(self.filtered(heard, memories, resumable=False)[0], unfinished)
+        return output[:, hop : hop + ops.shape(noisy)[1]], clean
+
     def synthesised(self, spectrum: spectra.Spectrum, unfinished: Tensor) -> tuple[Tensor, Tensor]:
         """A hop of samples for each frame, and the half frame that awaits the next."""
         first, second = ops.split(spectra.irfft(spectrum) * self._synthesis, 2, axis=2)

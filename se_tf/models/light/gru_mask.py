@@ -6,8 +6,9 @@ from keras import ops
 
 from se_tf.backend import kernels
 from se_tf.models import spectra
-from se_tf.models.base import Tensor, dense, seed_sequence, valid_mean
-from se_tf.models.light import causal, losses
+from se_tf.models.base import Tensor, Terms, dense, seed_sequence, valid_mean
+from se_tf.models.light import causal
+from se_tf.models.losses import spectral
 
 _SNR_WEIGHT = 0.01  # Per dB.
 
@@ -40,9 +41,7 @@ class GruMask(causal.Causal):
         mask = ops.sigmoid(bias + slope * contrast)
         return (noisy[0] * mask, noisy[1] * mask), [sums, *memories]
 
-    def example_losses(
-        self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor
-    ) -> Tensor:
+    def loss_terms(self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor) -> Terms:
         """Squared errors of compressed spectra, and a term for the signal-to-error ratio."""
         heard, target = self.frames_as_streamed(noisy), self.frames_as_streamed(clean)
         memories = self.initial_state(ops.shape(noisy)[0])[2:]
@@ -56,8 +55,9 @@ class GruMask(causal.Causal):
             return valid_mean(ops.mean(values, axis=2), (lengths - 1) // self.hop_samples + 1)
 
         # The error relative to the input's power, in dB above a floor of -30 dB.
-        error_db = 10 * ops.log10(1 + 1000 * mean(losses.squared_distance(estimate, target)))
-        return 10 * mean(losses.compressed_error(estimate, target)) + _SNR_WEIGHT * error_db
+        error_db = 10 * ops.log10(1 + 1000 * mean(spectral.squared_distance(estimate, target)))
+        compressed = mean(spectral.compressed_error(estimate, target))
+        return {"compressed": 10 * compressed, "error_db": _SNR_WEIGHT * error_db}
 
 
 def running_mean(x: Tensor, sums: Tensor) -> tuple[Tensor, Tensor]:

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from se_tf.models.base import Model, Tensor, dense, seed_sequence
+from se_tf.models.base import Model, Tensor, Terms, dense, seed_sequence
 from se_tf.models.light import causal
 from se_tf.models.light.bands import Bands
 
@@ -49,7 +49,10 @@ class Offline(Model):
     def call(self, noisy: Tensor) -> Tensor:
         return self.network.call(noisy)
 
-    def example_losses(
+    def loss_terms(self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor) -> Terms:
+        return self.network.loss_terms(noisy, clean, lengths, seeds)
+
+    def training_pair(
         self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor
-    ) -> Tensor:
-        return self.network.example_losses(noisy, clean, lengths, seeds)
+    ) -> tuple[Tensor, Tensor]:
+        return self.network.training_pair(noisy, clean, lengths, seeds)

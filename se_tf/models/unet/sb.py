@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from se_tf.models.base import Model, Tensor, valid_mean
+from se_tf.models.base import Model, Tensor, Terms, valid_mean
 from se_tf.models.unet import front_end
 from se_tf.models.unet.bridge import MIN_TIME, NoiseSchedule
 from se_tf.models.unet.ncsnpp import PIECE_HOPS, NCSNpp
@@ -87,26 +87,52 @@ class SchroedingerBridge(Model):
         )
         return self.front_end.to_waveform(end, ops.shape(noisy)[1]) * front_end.peak(noisy)
 
-    def example_losses(
-        self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor
-    ) -> Tensor:
+    def _draws(self, noisy: Tensor, seeds: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns each example's time [batch], and noise in the shape of a spectrogram."""
         shape = (self.front_end.bins, self.front_end.frame_count(ops.shape(noisy)[1]), 2)
-        own_seeds = ops.unstack(seeds)
-        times = [keras.random.uniform((), MIN_TIME, 1.0, seed=_Key(s[::-1])) for s in own_seeds]
-        noise = [complex_normal(shape, seed) for seed in own_seeds]
-        return self.losses_at(noisy, clean, lengths, ops.stack(times), ops.stack(noise))
+        each = ops.unstack(seeds)
+        times = [keras.random.uniform((), MIN_TIME, 1.0, seed=_Key(seed[::-1])) for seed in each]
+        return ops.stack(times), ops.stack([complex_normal(shape, seed) for seed in each])
+
+    def _predicted(
+        self, noisy: Tensor, clean: Tensor, time: Tensor, noise: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the clean spectrogram as predicted from a point on the way, and the true one."""
+        start, end = (
+            self.front_end.to_spectrogram(front_end.normalised(x, noisy)) for x in (clean, noisy)
+        )
+        share = self.schedule.noisy_share(time, ops)[:, None, None, None]
+        deviation = self.schedule.deviation(time, ops)[:, None, None, None]
+        return self.estimate(
+            (1 - share) * start + share * end + deviation * noise, end, time
+        ), start
+
+    def training_pair(
+        self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        estimate, _ = self._predicted(noisy, clean, *self._draws(noisy, seeds))
+        return self.front_end.to_waveform(estimate, ops.shape(noisy)[1]) * front_end.peak(
+            noisy
+        ), clean
+
+    def loss_terms(self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor) -> Terms:
+        return self._terms_at(noisy, clean, lengths, *self._draws(noisy, seeds))
 
     def losses_at(
         self, noisy: Tensor, clean: Tensor, lengths: Tensor, time: Tensor, noise: Tensor
     ) -> Tensor:
-        """The loss for given draws: `time` [batch], and `noise` in the shape of a spectrogram."""
-        clean = front_end.normalised(clean, noisy)
-        start = self.front_end.to_spectrogram(clean)
-        end = self.front_end.to_spectrogram(front_end.normalised(noisy, noisy))
-        share = self.schedule.noisy_share(time, ops)[:, None, None, None]
-        deviation = self.schedule.deviation(time, ops)[:, None, None, None]
-        estimate = self.estimate((1 - share) * start + share * end + deviation * noise, end, time)
+        """Returns the loss for given draws, so that it can be compared with NeMo's."""
+        return sum(self._terms_at(noisy, clean, lengths, time, noise).values())
+
+    def _terms_at(
+        self, noisy: Tensor, clean: Tensor, lengths: Tensor, time: Tensor, noise: Tensor
+    ) -> Terms:
+        estimate, start = self._predicted(noisy, clean, time, noise)
         by_frame = ops.mean(ops.sum(ops.square(estimate - start), axis=3), axis=1)
-        error = self.front_end.to_waveform(estimate, ops.shape(clean)[1]) - clean
-        spectral = valid_mean(by_frame, self.front_end.frame_count(lengths))
-        return spectral + _TIME_LOSS_WEIGHT * valid_mean(ops.abs(error), lengths)
+        error = self.front_end.to_waveform(estimate, ops.shape(clean)[1]) - front_end.normalised(
+            clean, noisy
+        )
+        return {
+            "spectrogram": valid_mean(by_frame, self.front_end.frame_count(lengths)),
+            "waveform": _TIME_LOSS_WEIGHT * valid_mean(ops.abs(error), lengths),
+        }

@@ -43,7 +43,7 @@ def describe(
     for effect in applied:
         record |= {titles[effect.name].get(k, k): v for k, v in _of_effect(effect, plan).items()}
     record |= {
-        "wav_filename": str(entry.path),
+        "wav_filename": str(entry.audio),
         "speaker": entry.speaker,
         "quantile": int(example["quantile"]),
         "offset_samples": int(plan["speech"]["offset"]),
@@ -55,7 +55,7 @@ def describe(
     for kind, windows in plan["sources"].items():
         used = windows["length"] > 0
         pool, files = split.noise if kind == "noise" else split.talkers, windows["file"][used]
-        record[f"{kind}_filename"] = _joined([str(pool.entries[n].path) for n in files])
+        record[f"{kind}_filename"] = _joined([str(pool.entries[n].audio) for n in files])
         record[f"{kind}_folder"] = _joined([pool.kinds[n] or pool.entries[n].folder for n in files])
         record[f"{kind}_offset_samples"] = _joined(windows["offset"][used].tolist())
         snrs = example[f"{kind}_snr_db"][used].tolist()

@@ -11,8 +11,10 @@ from se_tf.pipeline.mixing.effects.gate import Gate
 from se_tf.pipeline.mixing.effects.held_vowel import HeldVowel
 from se_tf.pipeline.mixing.effects.hum import Hum
 from se_tf.pipeline.mixing.effects.level_change import LevelChange
+from se_tf.pipeline.mixing.effects.lowpass import LowPass
 from se_tf.pipeline.mixing.effects.mute import Mute
 from se_tf.pipeline.mixing.effects.opening import Opening
+from se_tf.pipeline.mixing.effects.packet_loss import PacketLoss
 from se_tf.pipeline.mixing.effects.pause import Pause
 from se_tf.pipeline.mixing.effects.pitch import Pitch
 from se_tf.pipeline.mixing.effects.reverb import Reverb
@@ -49,7 +51,13 @@ _BEFORE_PLUGINS: dict[str, type[Effect]] = {
     "rumble": Rumble,
     "reverb": Reverb,
 }
-_AFTER_PLUGINS: dict[str, type[Effect]] = {"clip": Clip, "mute": Mute, "same_band": SameBand}
+_AFTER_PLUGINS: dict[str, type[Effect]] = {
+    "clip": Clip,
+    "lowpass": LowPass,
+    "packet_loss": PacketLoss,
+    "mute": Mute,
+    "same_band": SameBand,
+}
 
 BUILT_IN = SPEECH_EDITS | _BEFORE_PLUGINS | _AFTER_PLUGINS
 for _name, _effect in BUILT_IN.items():

@@ -1,6 +1,7 @@
 """What an effect of the mixer declares."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -130,6 +131,7 @@ class Effect:
         return cls.__module__.startswith("se_tf.")
 
     @classmethod
+    @functools.cache
     def declared_settings(cls) -> dict[str, Setting]:
         members = inspect.getmembers(cls, lambda member: isinstance(member, Setting))
         return dict(sorted(members, key=lambda item: item[0] != "probability"))

@@ -41,7 +41,7 @@ class InRoom(Effect):
         return tf.math.divide_no_nan(response, response[:, lead : lead + 1])
 
     def describe(self, drawn: Drawn) -> Mapping[str, object]:
-        return {self.columns[0]: str(self.split.impulse_responses.entries[drawn["file"]].path)}
+        return {self.columns[0]: str(self.split.impulse_responses.entries[drawn["file"]].audio)}
 
 
 class Reverb(InRoom):

@@ -53,6 +53,6 @@ class Turn(Effect):
         return audio * timing.rising(-since, fade) + second
 
     def describe(self, drawn: Drawn) -> Mapping[str, object]:
-        path = str(self.split.speech.entries[drawn["file"]].path)
+        path = str(self.split.speech.entries[drawn["file"]].audio)
         cells = (path, *(drawn[name].tolist() for name in ("offset", "place", "db")))
         return dict(zip(self.columns, cells, strict=True))

@@ -1,4 +1,4 @@
-"""Terms of the causal models' losses. Bins are 31.25 Hz wide, with a mean power of about 1."""
+"""Losses that compare spectra. Bins are 31.25 Hz wide, with a mean power of about 1."""
 
 import dataclasses
 
@@ -6,7 +6,7 @@ import numpy as np
 from keras import ops
 
 from se_tf.models import spectra
-from se_tf.models.base import Tensor, valid_mean
+from se_tf.models.base import Tensor, Terms, valid_mean
 from se_tf.models.spectra import Spectrum
 
 _COMPRESSION = 0.3
@@ -21,7 +21,7 @@ _AUDIBLE = 1e-4  # ESTOI leaves out the frames that are 40 dB under the loudest.
 
 @dataclasses.dataclass(frozen=True)
 class Weights:
-    """Of the terms in `total`. A model's settings hold them; without, it has these."""
+    """The weights of the terms of `bands`. A model's settings hold them; without, it has these."""
 
     compressed: float = 10.0
     lost: float = 0.0
@@ -61,14 +61,16 @@ def _without_bursts(noise: Tensor, mean_power: Tensor, hop_samples: int) -> Tens
     return ops.reshape(hops, (batch_size, -1))[:, :width]
 
 
-def total(estimate: Spectrum, target: Spectrum, frames: Tensor, weights: Weights) -> Tensor:
-    """[batch]: the terms that compare spectra."""
-    errors = compressed_error(estimate, target, weights.lost / weights.compressed)
-    loss = weights.compressed * valid_mean(ops.mean(errors, axis=2), frames)
-    loss += weights.disturbance * disturbance(estimate, target, frames, weights.added)
+def weighted_terms(estimate: Spectrum, target: Spectrum, frames: Tensor, weights: Weights) -> Terms:
+    terms = {
+        "disturbance": weights.disturbance * disturbance(estimate, target, frames, weights.added)
+    }
+    for name, errors in ("compressed", compressed_error), ("lost", shortfall):
+        if weight := getattr(weights, name):
+            terms[name] = weight * valid_mean(ops.mean(errors(estimate, target), axis=2), frames)
     if weights.envelopes:
-        loss += weights.envelopes * envelope_error(estimate, target, frames)
-    return loss
+        terms["envelopes"] = weights.envelopes * envelope_error(estimate, target, frames)
+    return terms
 
 
 def of_upper_band(estimate: Spectrum, target: Spectrum, frames: Tensor, weights: Weights) -> Tensor:
@@ -96,13 +98,16 @@ def _compressed(spectrum: Spectrum) -> tuple[Tensor, Spectrum]:
     return magnitude, spectra.scaled(spectrum, magnitude * ops.rsqrt(power))
 
 
-def compressed_error(estimate: Spectrum, target: Spectrum, lost: float = 0.0) -> Tensor:
-    """[batch, frame, bin]. `lost` is a further weight on magnitudes that fall short."""
+def compressed_error(estimate: Spectrum, target: Spectrum) -> Tensor:
+    """Returns the squared error of compressed magnitudes and values, as [batch, frame, bin]."""
     (magnitude, compressed), (wanted, wanted_compressed) = map(_compressed, (estimate, target))
     error = (1 - _COMPLEX_SHARE) * ops.square(magnitude - wanted)
-    if lost:
-        error += lost * ops.square(ops.relu(wanted - magnitude))
     return error + _COMPLEX_SHARE * squared_distance(compressed, wanted_compressed)
+
+
+def shortfall(estimate: Spectrum, target: Spectrum) -> Tensor:
+    """Returns the squared error of the compressed magnitudes that are too small."""
+    return ops.square(ops.relu(_compressed(target)[0] - _compressed(estimate)[0]))
 
 
 def si_sdr_db(estimate: Tensor, target: Tensor, lengths: Tensor) -> Tensor:

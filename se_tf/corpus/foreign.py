@@ -1,0 +1,39 @@
+"""Recognises the lists and archives of other toolkits, which se_tf imports but does not train on."""
+
+from pathlib import Path
+
+from se_tf.util.errors import InputError
+
+NEMO_OR_LHOTSE, KALDI, COMMON_VOICE = "NeMo or Lhotse manifest", "Kaldi folder", "Common Voice list"
+_ARCHIVES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")
+
+
+def kind_of(path: Path) -> str | None:
+    """Returns which of the three kinds a file or folder is, if any."""
+    name = path.name.lower().removesuffix(".gz")
+    if name.endswith(".scp") or name == "segments" or (path / "wav.scp").is_file():
+        return KALDI
+    if name.endswith((".json", ".jsonl")):
+        return NEMO_OR_LHOTSE
+    if name.endswith(".tsv") and path.is_file():
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            if {"client_id", "path"} <= set(file.readline(1000).strip().split("\t")):
+                return COMMON_VOICE
+    return None
+
+
+def refuse(path: Path) -> None:
+    """Names the format of such a file, and what to do with it."""
+    name = path.name.lower()
+    if kind := kind_of(path):
+        raise InputError(
+            f"{path}: this is a {kind}. Make CSVs of it with se-tf import-corpus --manifest."
+        )
+    if name.endswith(_ARCHIVES):
+        kind = "zip" if name.endswith(".zip") else "tar"
+        raise InputError(f"{path}: this is a {kind} archive. Unpack it, and name its folder.")
+    if name.endswith((".parquet", ".arrow")):
+        raise InputError(
+            f"{path}: this is a {path.suffix[1:].lower()} table. Write its audio out as files, for "
+            "example with Hugging Face's datasets, and name their folder."
+        )
