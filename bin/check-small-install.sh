@@ -12,6 +12,9 @@ megabytes=$(du -sm venv | cut -f1)
 [ "$megabytes" -lt 350 ] || fail "The install takes $megabytes MB."
 se-tf enhance "$root/data/pair.wav" clean.m4a
 se-tf enhance clean.m4a again.flac --checkpoint_dir shipped-offline
+se-tf export --output_dir exported
+se-tf enhance clean.m4a exported.wav --checkpoint_dir exported
+se-tf live --help >/dev/null
 se-tf train --train_files "$root/data/dev.csv" --checkpoint_dir run 2>error.txt || true
 grep -q "pip install" error.txt && ! grep -q Traceback error.txt || fail "$(cat error.txt)"
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from se_tf.corpus.features.registry import register_feature
     from se_tf.corpus.settings import LoadSettings, Sources
     from se_tf.inference.enhancer import Enhancer
-    from se_tf.inference.settings import EnhanceSettings
+    from se_tf.inference.settings import EnhanceSettings, SparingSettings
     from se_tf.inference.stream import Stream
     from se_tf.models.base import Critic, Model
     from se_tf.models.keras_file import KerasModel
@@ -61,6 +61,7 @@ __all__ = [
     "Setting",
     "Settings",
     "Sources",
+    "SparingSettings",
     "StratifiedSampler",
     "Stream",
     "evaluate_model",
@@ -95,6 +96,7 @@ _MODULES = {
     "Setting": "util.setting",
     "Settings": "training.settings",
     "Sources": "corpus.settings",
+    "SparingSettings": "inference.settings",
     "StratifiedSampler": "pipeline.sampling.sampler",
     "Stream": "inference.stream",
     "evaluate_model": "training.evaluating",

@@ -8,6 +8,7 @@ from se_tf.cli import process
 
 COMMANDS = {
     "enhance": "remove noise from a file, a folder or a pipe",
+    "live": "clean a microphone for a call or a stream",
     "train": "train a model, or fine-tune the shipped one",
     "evaluate": "score a model, or any system's output",
     "compare": "tell whether one system is really better than another",

@@ -1,17 +1,17 @@
 // A worker that runs the causal export in model/. docs/export.md describes its inputs and outputs.
-// It first posts {rateHz}. For each list of channels, it posts {share} and then {channels}.
+// It first posts {rateHz}. For each {job, noisy}, it posts {job, share} and then {job, channels}.
+// Any message ends the job before it.
 import { linked } from "./link.js";
 
 const PIECE_HOPS = 128;
+let current = null;
 
 async function load() {
-  const ort = await import("./node_modules/onnxruntime-web/dist/ort.wasm.min.mjs").catch(() => {
-    throw new Error("ONNX Runtime is missing. Run npm install in this page's folder.");
-  });
+  const ort = await import("./ort.js");
   const response = await fetch("model/export.json");
   const about = response.ok ? await response.json() : {};
   if (!about.hop_samples) {
-    throw new Error("The folder model holds no causal model. Write one there with se-tf export.");
+    throw new Error("the folder model holds no causal model");
   }
   ort.env.wasm.numThreads = 1;
   return { ort, about, session: await ort.InferenceSession.create("model/model.onnx") };
@@ -28,26 +28,33 @@ async function enhance({ ort, about, session }, samples, report) {
     const outputs = await session.run({ noisy, state });
     padded.set(outputs.enhanced.data, start);
     state = outputs.next_state;
-    report(start / padded.length);
+    if (!(await report(start / padded.length))) return null;
   }
   return padded.subarray(delay, delay + samples.length);
 }
 
-const fail = (error) => postMessage({ error: error.message ?? String(error) });
+async function run(model, { job, noisy }) {
+  let channels = [];
+  for (const [number, samples] of noisy.entries()) {
+    const report = async (share) => {
+      postMessage({ job, share: (number + share) / noisy.length });
+      await new Promise((resolve) => setTimeout(resolve)); // Lets a new message in.
+      return job === current;
+    };
+    channels.push(await enhance(model, samples, report));
+    if (job !== current) return;
+  }
+  if (noisy.length === 2) channels = linked(noisy, channels, model.about.sample_rate_hz);
+  postMessage({ job, channels }, channels.map((samples) => samples.buffer));
+}
+
+const fail = (error, job) => postMessage({ job, error: error.message ?? String(error) });
 
 load().then((model) => {
-  onmessage = async ({ data: noisy }) => {
-    try {
-      let channels = [];
-      for (const [number, samples] of noisy.entries()) {
-        const report = (share) => postMessage({ share: (number + share) / noisy.length });
-        channels.push(await enhance(model, samples, report));
-      }
-      if (noisy.length === 2) channels = linked(noisy, channels, model.about.sample_rate_hz);
-      postMessage({ channels }, channels.map((samples) => samples.buffer));
-    } catch (error) {
-      fail(error);
-    }
+  let queue = Promise.resolve(); // The session takes one call at a time.
+  onmessage = ({ data }) => {
+    current = data.job;
+    if (data.noisy) queue = queue.then(() => run(model, data)).catch((error) => fail(error, data.job));
   };
   postMessage({ rateHz: model.about.sample_rate_hz });
 }, fail);

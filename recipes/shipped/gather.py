@@ -63,8 +63,8 @@ OPUS_LEVELS = (0.94, 0.99)  # libsndfile's compression levels for about 21 and 8
 Rows = list[tuple[Path, dict[str, object]]]
 
 
-def unpack(folder: Path) -> None:
-    for package in PACKAGES:
+def unpack(folder: Path, packages: Sequence[str] = PACKAGES) -> None:
+    for package in packages:
         if not (folder / package).exists():
             folder.mkdir(parents=True, exist_ok=True)
             subprocess.run(["apt-get", "download", package], cwd=folder, check=True)

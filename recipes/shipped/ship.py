@@ -1,6 +1,6 @@
-"""Makes a run's model the shipped one of its kind, and redraws the README's picture.
+"""Makes a run's model one of the shipped ones, and redraws the README's picture.
 
-python -m recipes.shipped.ship runs/upper
+python -m recipes.shipped.ship runs/upper --name shipped
 """
 
 import logging
@@ -48,10 +48,19 @@ def _shorten_names(graph: onnx.GraphProto) -> None:
     names = {"": ""} | {value.name: value.name for value in (*graph.input, *graph.output)}
     for tensor in graph.initializer:
         tensor.name = names.setdefault(tensor.name, str(len(names)))
-    for node in graph.node:
-        node.ClearField("name")
-        for own in node.input, node.output:
-            own[:] = [names.setdefault(name, str(len(names))) for name in own]
+
+    def rename(inner: onnx.GraphProto) -> None:
+        for value in (*inner.input, *inner.output):
+            value.name = names.setdefault(value.name, str(len(names)))
+        for node in inner.node:
+            node.ClearField("name")
+            for ends in node.input, node.output:
+                ends[:] = [names.setdefault(name, str(len(names))) for name in ends]
+            for attribute in (x for x in node.attribute if x.HasField("g")):
+                rename(attribute.g)
+
+    graph.ClearField("value_info")
+    rename(graph)
 
 
 def halve(path: Path) -> None:
@@ -74,7 +83,8 @@ def halve(path: Path) -> None:
 def main() -> None:
     parser = command.ScriptParser(__doc__)
     parser.add_argument("run", type=Path)
-    run = parser.parse_args().run
+    parser.add_argument("--name", choices=checkpoints.SHIPPED_FOLDERS, required=True)
+    run, target = vars(parser.parse_args()).values()
     runtime.start()
     logging.getLogger("tf2onnx").setLevel(logging.ERROR)
     from se_tf.inference import keras_network
@@ -89,7 +99,6 @@ def main() -> None:
         ):
             onnx_model.write(keras_network.restore(new, spec.at(rate_hz), weights), new.path / name)
             halve(new.path / name)
-        target = "shipped-offline" if spec.name == "offline" else checkpoints.SHIPPED_NAME
         checkpoints.SHIPPED_FOLDERS[target].mkdir(exist_ok=True)
         for file in new.path.iterdir():
             shutil.copyfile(file, checkpoints.SHIPPED_FOLDERS[target] / file.name)

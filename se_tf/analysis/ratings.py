@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import json
 import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -50,7 +51,7 @@ def _read(path: Path) -> Sheet:
 
 def _is_unrelated(path: Path) -> bool:
     """A damaged file is taken for ratings if it is named as the page names them."""
-    if path.name.lower().startswith("ratings-"):
+    if re.match(r"ratings-(.*-)?\d{6,}", path.name.lower()):
         return False
     with contextlib.suppress(ValueError, TypeError):
         if path.stat().st_size <= _MAX_BYTES:
@@ -60,11 +61,11 @@ def _is_unrelated(path: Path) -> bool:
 
 def _inside(folder: Path) -> list[Path]:
     """Mail programs put attachments in folders, and editors add .txt to a name."""
-    found = [path for path in sorted(folder.rglob("[!.]*")) if path.is_file()]
-    found = [path for path in found if path.parent.name != listening.KEYS_NAME]
-    if not (sheets := [path for path in found if ".json" in path.name.lower()]):
+    files = [path for path in sorted(folder.rglob("[!.]*")) if path.is_file()]
+    files = [path for path in files if path.parent.name != listening.KEYS_NAME]
+    if not (sheets := [path for path in files if ".json" in path.name.lower()]):
         raise InputError(f"{folder}: holds no .json file. Put the listeners' files there.")
-    for path in (path for path in found if path not in sheets):
+    for path in (path for path in files if path not in sheets):
         log.warning("%s: left out, as it is no .json file.", path)
     return sheets
 
@@ -81,7 +82,7 @@ def _sheets(paths: Sequence[Path]) -> list[Sheet]:
         raise InputError(f"{paths[0]}: no file of ratings. Name those that the test's page saved.")
     latest: dict[str, Sheet] = {}
     for sheet in sorted(map(_read, files), key=lambda sheet: sheet.saved):
-        if other := next((own for own in latest.values() if own.test != sheet.test), None):
+        if other := next((kept for kept in latest.values() if kept.test != sheet.test), None):
             raise InputError(
                 f"{sheet.path} and {other.path} are of different tests. Analyse them apart."
             )
@@ -108,7 +109,9 @@ def _is_reliable(sheet: Sheet, key: Sequence[Trial]) -> bool:
 
 def _scores(sheets: Sequence[Sheet], trials: Sequence[Trial], label: str) -> np.ndarray:
     """[listeners, trials]."""
-    names = [name for trial in trials for name, own in trial.versions.items() if own == label]
+    names = [
+        name for trial in trials for name, version in trial.versions.items() if version == label
+    ]
     return np.array([[sheet.ratings[name] for name in names] for sheet in sheets])
 
 
@@ -134,14 +137,14 @@ def _tables(sheets: Sequence[Sheet], key: Sequence[Trial]) -> tuple[Table, Table
             heard[trial.dataset, trial.model, label].append(trial)
 
     def row(
-        names: tuple[str, ...], found: paired.Estimate, lowest: float
+        names: tuple[str, ...], estimate: paired.Estimate, lowest: float
     ) -> tuple[list[str], dict[str, object]]:
-        count, (low, high) = len(heard[names]), found.interval()
+        count, (low, high) = len(heard[names]), estimate.interval()
         if low is not None and high is not None:
             low, high = max(low, lowest), min(high, 100.0)
         record = dict(zip(("dataset", "model", "version"), names, strict=True))
-        numbers = {"listeners": len(sheets), "trials": count, "mean": found.mean}
-        cells = [*names, str(count), signed(found.mean, 1), span((low, high), 1)]
+        numbers = {"listeners": len(sheets), "trials": count, "mean": estimate.mean}
+        cells = [*names, str(count), signed(estimate.mean, 1), span((low, high), 1)]
         return cells, {**record, **numbers, "low": low, "high": high}
 
     compared = {}
@@ -151,13 +154,13 @@ def _tables(sheets: Sequence[Sheet], key: Sequence[Trial]) -> tuple[Table, Table
         means.add([*cells[:-2], *(cell.replace("+", "") for cell in cells[-2:])], record)
         if names[-1] not in (REFERENCE, ANCHOR, NOISY, baseline := trials[0].baseline):
             compared[names] = _estimate(scores - _scores(sheets, trials, baseline), trials)
-    corrected = paired.holm([found.p_value() for found in compared.values()])
-    for (names, found), p in zip(compared.items(), corrected, strict=True):
+    corrected = paired.holm([estimate.p_value() for estimate in compared.values()])
+    for (names, estimate), p in zip(compared.items(), corrected, strict=True):
         verdict = "none: one listener" if p is None else "no detectable difference"
         if p is not None and p < paired.ALPHA:
-            verdict = "better" if found.mean > 0 else "worse"
-        cells, record = row(names, found, -100.0)
-        more = {"p": found.p_value(), "corrected_p": p, "verdict": verdict}
+            verdict = "better" if estimate.mean > 0 else "worse"
+        cells, record = row(names, estimate, -100.0)
+        more = {"p": estimate.p_value(), "corrected_p": p, "verdict": verdict}
         differences.add([*cells, p_text(p), verdict], record | more)
     return means, differences
 

@@ -197,7 +197,7 @@ def verdicts(found: Sequence[Difference], baseline: str) -> Iterator[str]:
         moved = [d for d in tested if (d.p_corrected or 0) < paired.ALPHA]
         for word, is_better in ("Better", True), ("Worse", False):
             if amounts := [
-                wording.amount(d.metric, abs(d.estimate.mean))
+                wording.amount_with_interval(d.metric, d.estimate)
                 for d in moved
                 if ((d.estimate.mean > 0) == d.metric.higher_is_better) == is_better
             ]:

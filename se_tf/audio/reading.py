@@ -5,6 +5,7 @@ in CAF, whose end FFmpeg cuts short. FFmpeg decodes the rest.
 """
 
 import contextlib
+import contextvars
 import os
 import re
 from collections.abc import Iterator
@@ -23,6 +24,18 @@ SUFFIXES = frozenset(
 )
 _COMPRESSED = re.compile(rb"(?s)ID3|fLaC|OggS|\xff|.{4}ftyp|\x1aE\xdf\xa3")
 _BLOCK_SAMPLES = 1 << 20
+
+warns = contextvars.ContextVar("warns", default=True)
+
+
+@contextlib.contextmanager
+def without_warnings() -> Iterator[None]:
+    """Inside the block, damage is not reported. It is for a file that is read twice."""
+    token = warns.set(False)
+    try:
+        yield
+    finally:
+        warns.reset(token)
 
 
 def name_of(path: Path) -> str | bytes:

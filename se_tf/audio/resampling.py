@@ -37,13 +37,13 @@ class Resampler:
     def __init__(self, inputs: int, outputs: int, reach: int, channels: int) -> None:
         self._inputs, self._outputs = inputs, outputs
         self._weights = _weights(inputs, outputs, reach)
-        self._margin = (len(self._weights) - inputs) // 2
-        self._held = np.zeros((channels, self._margin), np.float32)
+        self.margin = (len(self._weights) - inputs) // 2  # The inputs that an output waits for.
+        self._held = np.zeros((channels, self.margin), np.float32)
         self._sent = 0  # Of the outputs of the first period that is held.
 
     def resample_chunk(self, chunk: np.ndarray, last: bool = False) -> np.ndarray:
         held = np.concatenate([self._held, chunk.T], axis=1)
-        usable = held.shape[1] - self._margin * (1 if last else 2)
+        usable = held.shape[1] - self.margin * (1 if last else 2)
         ready = max(-(-usable * self._outputs // self._inputs), 0)
         periods, span = ready // self._outputs + 1, len(self._weights)
         padded = np.zeros((len(held), periods * self._inputs + span), np.float32)

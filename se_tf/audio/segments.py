@@ -87,7 +87,7 @@ def _spool_of(path: Path) -> _Spool:
     status = path.stat()
     key = path, status.st_size, status.st_mtime_ns, os.getpid()
     with _spools_lock:
-        _spools[key] = _spools.pop(key, None) or _Spool(path)
+        _spools[key] = _spools.pop(key) if key in _spools else _Spool(path)
         if len(_spools) > _OPEN_SPOOLS:
             _spools.popitem(last=False)
         return _spools[key]

@@ -18,10 +18,6 @@ class Kernels:
 
     has_fft = True  # Without one, transforms multiply by the DFT matrix.
 
-    @property
-    def transforms_by_products(self) -> bool:
-        return not self.has_fft
-
     def convolve(self, x: Tensor, kernel: Tensor) -> Tensor:
         """Of [batch, bin, frame, channel], with stride 1 and zero padding that keeps the size."""
         return ops.conv(x, kernel, padding="same", data_format="channels_last")

@@ -19,8 +19,9 @@ from se_tf.util.sections import Declared, Section
 from se_tf.util.setting import Repeated, Setting, Text, Word
 
 SHARED: tuple[type[Section], ...] = (
-    *(Settings, FirstGeneration, options.Files, options.Exporting, options.WritingMixes),
-    *(StudySettings, options.Ranking, options.Listening, options.Plugins, options.Console),
+    *(Settings, FirstGeneration, options.Files, options.Live, options.Exporting),
+    *(options.WritingMixes, StudySettings, options.Ranking, options.Listening),
+    *(options.Plugins, options.Console),
 )
 Sections = Sequence[type[Section]]
 

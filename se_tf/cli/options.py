@@ -30,6 +30,9 @@ class Files(Replacing):
         "The enhanced file, a folder for them, or - for raw samples on standard output.",
         kind=Text,
     )
+    removed: Path | None = setting(
+        None, "Also write what was taken out: a file, or a folder for a folder.", kind=Location
+    )
     skip_existing: bool = setting(False, "Leave outputs that exist, to continue a folder.")
     bit_rate_kbps: int = setting(0, "For lossy outputs. 0 keeps that of a lossy input.", 0, 2000)
     pcm_format: str = setting(
@@ -45,6 +48,25 @@ class Files(Replacing):
     pcm_channels: int = setting(
         1, "The channels of raw input, which are interleaved.", 1, audio.MAX_CHANNELS
     )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Live(Section):
+    group = "Live"
+
+    list_devices: bool = setting(False, "List the sound devices, and do nothing else.")
+    input_device: str | None = setting(
+        None,
+        "The microphone, by number or by a part of its name. Default: the system's.",
+        kind=Text,
+    )
+    output_device: str | None = setting(
+        None, "Where the sound goes. Default: a virtual microphone, on Linux.", kind=Text
+    )
+    buffer_ms: float = setting(
+        48.0, "The devices' buffers. More means fewer dropouts, and more delay.", 1, 1000
+    )
+    live_seconds: float = setting(0.0, "Stop after this long; 0 goes on until Ctrl-C.", 0)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Recognises the lists and archives of other toolkits, which se_tf imports but does not train on."""
+"""Recognises the lists and archives of other toolkits, which must be imported for training."""
 
 from pathlib import Path
 

@@ -19,8 +19,8 @@ def counterparts(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entr
     for alias, other in zip(named, others, strict=True):
         rows[alias.path][_times(other)] = other
     matches: list[Entry | None] = []
-    for entry, alias in zip(entries, _by_name(entries, named), strict=True):
-        of_file = rows[alias.path] if alias else {}
+    for entry, namesake in zip(entries, _by_name(entries, named), strict=True):
+        of_file = rows[namesake.path] if namesake else {}
         match, whole = of_file.get(_times(entry)), of_file.get(())
         if not match and whole and entry.segment:
             match = dataclasses.replace(

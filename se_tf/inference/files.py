@@ -1,19 +1,22 @@
 """Enhances a file or a folder tree."""
 
+import contextlib
 import dataclasses
 import logging
+import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from se_tf import audio
 from se_tf.corpus import listing
-from se_tf.inference.enhancer import Enhancer
-from se_tf.inference.settings import EnhanceSettings
-from se_tf.media import saving, tags
+from se_tf.inference import cleaning
+from se_tf.inference.cleaning import Cleaner
+from se_tf.media import saving
 from se_tf.storage import atomic
 from se_tf.util import progress
 from se_tf.util.errors import InputError
@@ -22,30 +25,11 @@ log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Cleaner:
-    """Applies a model to the tracks of files."""
-
-    enhancer: Enhancer
-    settings: EnhanceSettings
-
-    def cleaned(self, sound: audio.Sound, path: Path | None, track: int = 0) -> audio.Sound:
-        options = dataclasses.asdict(self.settings)
-        if path and sound.format.channels > 1 and options.get("link_channels") is None:
-            options["link_channels"] = tags.is_one_scene(path, track, sound.format.channels)
-
-        def blocks() -> Iterator[np.ndarray]:
-            stream = self.enhancer.stream(sound.format.rate_hz, **options)
-            yield from map(stream.process, sound.blocks)
-            yield stream.flush()
-
-        return dataclasses.replace(sound, blocks=filter(len, blocks()))
-
-
-@dataclasses.dataclass(frozen=True)
 class Jobs:
     pairs: list[tuple[Path, Path]]  # Each input with its output.
     done_before: int
     left_out: list[Path]  # Audio and video of kinds that cannot be written.
+    removed: Mapping[Path, Path] = dataclasses.field(default_factory=dict)  # By input.
 
 
 def pair_up(
@@ -73,6 +57,30 @@ def pair_up(
     for folder in {output.parent for _, output in pairs}:
         atomic.remove_partial_files(folder)
     return Jobs(waiting, len(pairs) - len(waiting), left_out)
+
+
+def with_removed(jobs: Jobs, source: Path, target: Path, overwrite: bool) -> Jobs:
+    """Adds a file for what is taken out of each input. For a folder, `target` is one too."""
+    is_folder = source.is_dir() or target.is_dir() or not target.suffix
+    if source.is_dir() and (target.is_file() or target.is_relative_to(source)):
+        raise InputError(f"--removed={target}: must be a folder outside --input. Name one.")
+    names = {
+        path: path.relative_to(source) if source.is_dir() else Path(path.name)
+        for path, _ in jobs.pairs
+    }
+    # The whole name stays, so that a.mp3 and a.wav do not meet.
+    removed = {
+        path: target / f"{name}.removed.wav" if is_folder else target
+        for path, name in names.items()
+    }
+    for path in removed.values():
+        check_output(path)
+        saving.check_name(path)
+    if {str(x).casefold() for x in removed.values()} & {str(x).casefold() for _, x in jobs.pairs}:
+        raise InputError(f"--removed={target}: this is the output too. Name another.")
+    atomic.protect_inputs(removed.values(), removed)
+    atomic.refuse_existing([] if overwrite else removed.values(), "--removed")
+    return dataclasses.replace(jobs, removed=removed)
 
 
 def _mirrored(source: Path, target: Path) -> tuple[list[tuple[Path, Path]], list[Path]]:
@@ -115,7 +123,9 @@ def enhance_files(cleaner: Cleaner, jobs: Jobs, bit_rate: int | None, at_once: i
             bar.update(share * size)
 
         try:
-            _enhance_file(cleaner, *pair, bit_rate, advance)
+            remarks = _enhance_file(cleaner, *pair, jobs.removed.get(pair[0]), bit_rate, advance)
+            if remarks:
+                log.info("%s:\n  %s", pair[0], "\n  ".join(remarks))
             return True
         except audio.AudioError as error:
             log.error("%s", error)
@@ -136,9 +146,15 @@ def enhance_files(cleaner: Cleaner, jobs: Jobs, bit_rate: int | None, at_once: i
 
 
 def _enhance_file(
-    cleaner: Cleaner, source: Path, target: Path, bit_rate: int | None, advance: Callable[..., None]
-) -> None:
-    with audio.opened_tracks(source) as sounds:
+    cleaner: Cleaner,
+    source: Path,
+    target: Path,
+    removed: Path | None,
+    bit_rate: int | None,
+    advance: Callable[..., None],
+) -> list[str]:
+    """Returns what there is to say of the passages that were left, or nearly removed."""
+    with audio.opened_tracks(source) as sounds, contextlib.ExitStack() as stack:
 
         def counted(sound: audio.Sound) -> Iterator[np.ndarray]:
             for block in sound.blocks:
@@ -147,10 +163,28 @@ def _enhance_file(
 
         suffixes = {source.suffix.lower(), target.suffix.lower()}
         is_converted = len(suffixes) > 1 and suffixes != {".ogg", ".oga"}
-        enhanced = []
-        for track, sound in enumerate(sounds):
+        plans, enhanced, taken_out = cleaner.plans(source, sounds, lambda: advance(0)), [], []
+        for sound, plan in zip(sounds, plans, strict=True):
             kind = dataclasses.replace(sound.format, container="") if is_converted else sound.format
-            enhanced += [
-                cleaner.cleaned(audio.Sound(kind, sound.frames, counted(sound)), source, track)
-            ]
+            on_removed = None
+            if removed:
+                removed.parent.mkdir(parents=True, exist_ok=True)
+                file = stack.enter_context(tempfile.TemporaryFile(dir=removed.parent))
+                on_removed, layout = (
+                    file.write,
+                    audio.FileFormat(kind.rate_hz, kind.channels, "FLOAT"),
+                )
+                taken_out.append(audio.Sound(layout, sound.frames, _replayed(file, kind.channels)))
+            enhanced.append(
+                cleaner.cleaned(audio.Sound(kind, sound.frames, counted(sound)), plan, on_removed)
+            )
         saving.save(target, enhanced, source, bit_rate, lambda: advance(0))
+        if removed:
+            saving.save(removed, taken_out, None, bit_rate, lambda: advance(0))
+        return list(cleaning.remarks(plans, sum(sound.format.channels for sound in sounds)))
+
+
+def _replayed(file: IO[bytes], channels: int) -> Iterator[np.ndarray]:
+    file.seek(0)
+    while content := file.read(4 * channels << 16):
+        yield np.frombuffer(content, np.float32).reshape(-1, channels)

@@ -6,14 +6,14 @@ comes nearest to all of its outputs. No downmix is made, so channels in opposite
 
 import numpy as np
 
-_HOP_SECONDS = 0.016
+HOP_SECONDS = 0.016
 
 
 class Linker:
     """Audio is float32 [samples, channels]. The output is aligned, and up to 32 ms behind."""
 
     def __init__(self, rate_hz: int, channels: int) -> None:
-        self._hop = hop = round(_HOP_SECONDS * rate_hz)
+        self._hop = hop = round(HOP_SECONDS * rate_hz)
         self._window = np.sin(np.pi * (np.arange(2 * hop, dtype=np.float32) + 0.5) / (2 * hop))
         self._held = np.zeros((2, channels, hop), np.float32)
         self._unfinished: np.ndarray = np.zeros((channels, 1, hop), np.float32)

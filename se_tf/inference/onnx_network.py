@@ -1,5 +1,6 @@
 """Runs an exported model on ONNX Runtime, which starts in a fraction of a second."""
 
+import functools
 import os
 from pathlib import Path
 from typing import Any
@@ -15,25 +16,35 @@ INPUTS, OUTPUTS = ("noisy", "state"), ["enhanced", "next_state"]
 _PIECE_HOPS = 128  # The activations of this many stay in a core's cache.
 
 
+def session_of(path: Path, **sizes: int) -> onnxruntime.InferenceSession:
+    """Loads a file to run on one core. `sizes` fixes axes of its inputs by their names."""
+    if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":  # It may have been loaded before us.
+        onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # The operations are too small to share out.
+    options.log_severity_level = 4
+    for name, size in sizes.items():
+        options.add_free_dimension_override_by_name(name, size)
+    content = path.read_bytes()
+    try:
+        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors have no base class of their own.
+        reason = " ".join(str(error).split()).rpartition(" : ")[2].rstrip(".")
+        version, is_whole = onnxruntime.__version__, sealing.is_sealed(content)
+        remedy = "Upgrade onnxruntime" if is_whole else "If it is damaged, export again"
+        raise InputError(
+            f"{path}: ONNX Runtime {version} cannot load it ({reason}). {remedy}."
+        ) from None
+    if sealing.sealed(content) != content:
+        raise InputError(f"{path}: damaged, or changed since it was exported. Export again.")
+    return session
+
+
 class OnnxNetwork:
     uses_one_core = True
 
     def __init__(self, path: Path) -> None:
-        if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":  # It may have been loaded before us.
-            onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # The operations are too small to share out.
-        options.log_severity_level = 4
-        content = path.read_bytes()
-        try:
-            self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        except Exception as error:  # ONNX Runtime's errors have no base class of their own.
-            reason = " ".join(str(error).split()).rpartition(" : ")[2].rstrip(".")
-            version, is_whole = onnxruntime.__version__, sealing.is_sealed(content)
-            remedy = "Upgrade onnxruntime" if is_whole else "If it is damaged, export again"
-            raise InputError(
-                f"{path}: ONNX Runtime {version} cannot load it ({reason}). {remedy}."
-            ) from None
+        self._path, self._session = path, session_of(path)
         with versioned.reading(path, "Export again"):
             stored = self._session.get_modelmeta().custom_metadata_map
             about = versioned.checked(path, stored, checkpoints.FORMAT_VERSION)
@@ -45,8 +56,11 @@ class OnnxNetwork:
                 self.hop_samples = int(about["hop_samples"])
                 self.delay_samples = int(about["delay_samples"])
                 self.piece_samples = _PIECE_HOPS * self.hop_samples
-        if sealing.sealed(content) != content:
-            raise InputError(f"{path}: damaged, or changed since it was exported. Export again.")
+
+    @functools.cached_property
+    def _for_one_hop(self) -> onnxruntime.InferenceSession:
+        """With the length known, the runtime does all arithmetic on shapes as it loads."""
+        return session_of(self._path, **{self._session.get_inputs()[0].shape[1]: self.hop_samples})
 
     def initial_state(self) -> np.ndarray | None:
         inputs = self._session.get_inputs()
@@ -55,5 +69,6 @@ class OnnxNetwork:
     def run(self, samples: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
         if not self.hop_samples:
             return self._session.run(None, {INPUTS[0]: samples[None]})[0][0], None
-        output, state = self._session.run(OUTPUTS, {INPUTS[0]: samples[None], INPUTS[1]: state})
+        session = self._for_one_hop if len(samples) == self.hop_samples else self._session
+        output, state = session.run(OUTPUTS, {INPUTS[0]: samples[None], INPUTS[1]: state})
         return output[0], state

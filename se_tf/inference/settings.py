@@ -1,9 +1,15 @@
 """How a trained model is applied."""
 
 import dataclasses
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
 
+from se_tf.util import clock
+from se_tf.util.errors import InputError, named
 from se_tf.util.sections import Section, setting
-from se_tf.util.setting import Cap
+from se_tf.util.setting import Cap, Text
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,3 +30,56 @@ class EnhanceSettings(Section):
         "surround, but not for multitrack.",
         optional=True,
     )
+
+
+def _items(value: Any) -> list[str]:
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    return re.findall(r"[^\s,;]+", re.sub(r"\s*[-–—]\s*", "-", text))
+
+
+class _Channels(Text):
+    def check(self, name: str, value: Any) -> Any:
+        numbers: list[int] = []
+        for item in _items(value) or [""]:
+            match = re.fullmatch(r"([1-9]\d{0,3})(?:-([1-9]\d{0,3}))?", item)
+            if not (match and int(match[1]) <= int(match[2] or match[1])):
+                raise InputError(f"{named(name, value)}: count the channels from 1, as in 1,3-4.")
+            numbers += range(int(match[1]), int(match[2] or match[1]) + 1)
+        return tuple(numbers)
+
+
+def _span(text: str) -> tuple[float, float] | None:
+    first, dash, last = text.partition("-")
+    start_s, end_s = clock.seconds_in(first or "0"), clock.seconds_in(last) if last else math.inf
+    return (start_s, end_s) if dash and start_s is not None and end_s and start_s < end_s else None
+
+
+class _Spans(Text):
+    def check(self, name: str, value: Any) -> Any:
+        if not ((items := _items(value)) and all(map(_span, items))):
+            raise InputError(
+                f"{named(name, value)}: write times from start to end, as in 0:00-0:12,58:30-."
+            )
+        return tuple(items)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SparingSettings(Section):
+    """What is left as it is in a file."""
+
+    group = "Leaving alone"
+
+    keep_music: bool = setting(
+        True, "In files, leave music and applause without speech, and tracks that hold no speech."
+    )
+    keep: Sequence[str] | None = setting(
+        None, "Also leave these times as they are, as 0:00-0:12,58:30-.", kind=_Spans
+    )
+    channels: Sequence[int] | None = setting(
+        None,
+        "Clean these channels, as 1,3-4, and leave the others. Default: those with speech.",
+        kind=_Channels,
+    )
+
+    def kept_times(self) -> list[tuple[float, float]]:
+        return list(filter(None, map(_span, self.keep or ())))

@@ -15,7 +15,7 @@ def by_attributes(layer: keras.layers.Layer) -> dict[str, keras.Variable]:
         names.setdefault(id(weight), name)
     named: dict[str, keras.Variable] = {}
     for number, weight in enumerate(layer.weights):
-        name = names.get(id(weight))
+        name = names.get(id(weight), "")
         named[name if name and name not in named else f"weight_{number}"] = weight
     return named
 

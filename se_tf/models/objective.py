@@ -30,7 +30,7 @@ class _Mode(keras.layers.Layer):
     """Keras hands `training` on to every layer that is called while this one is."""
 
     def __init__(self, function: Callable[[], Any]) -> None:
-        super().__init__(dtype="float32")
+        super().__init__(name="mode", dtype="float32")
         self._function, self.built = function, True
 
     def call(self, seeds: Tensor, training: bool = False) -> Tensor:
@@ -46,7 +46,7 @@ class Objective:
     ) -> None:
         self._model, self._critic = model, critic
         self._weights = losses.weights_of(loss or [losses.DEFAULT])
-        self._layers = [model, critic] if critic else [model]
+        self._layers: list[Any] = [model, critic] if critic else [model]
         variables = [variable for layer in self._layers for variable in layer.variables]
         self._generators = [x for x in variables if x.name == "seed_generator_state"]
         self._generators.append(global_seed_generator().state)
@@ -68,12 +68,19 @@ class Objective:
         with scope, _told(self._layers, training):
             mode = _Mode(lambda: results.append(self._losses(noisy, clean, lengths, seeds)))
             mode(seeds, training=training)
-        return Outcome(*results[0], [scope.get_current_value(x) for x in self.statistics])
+        terms, of_critic = results[0]
+        for name, values in (terms | {"of the critic": of_critic}).items():
+            if values is not None and tuple(values.shape) not in (tuple(lengths.shape), (None,)):
+                raise InputError(
+                    f"The loss {name} must be one number for each example. Correct the plug-in."
+                )
+        return Outcome(terms, of_critic, [scope.get_current_value(x) for x in self.statistics])
 
     def _losses(
         self, noisy: Tensor, clean: Tensor, lengths: Tensor, seeds: Tensor
     ) -> tuple[Terms, Tensor | None]:
-        model, critic, weights, terms = self._model, self._critic, dict(self._weights), {}
+        model, critic, weights = self._model, self._critic, dict(self._weights)
+        terms: Terms = {}
         if weight := weights.pop(losses.DEFAULT, 0):
             default = model.loss_terms(noisy, clean, lengths, seeds)
             prefix = f"{losses.DEFAULT}_" if weights else ""
@@ -85,31 +92,23 @@ class Objective:
             )
             added = added if terms else _added(model)
         for name, weight in weights.items():
-            terms[name] = weight * _checked(losses.LOSSES[name](pair), name, lengths)
+            terms[name] = weight * ops.cast(losses.LOSSES[name](pair), "float32")
         if added is not None:
             terms["layers"] = added + ops.zeros_like(lengths, "float32")
         if not critic:
             return terms, None
         others = pair.noisy, pair.clean, lengths
-        own_loss = critic.example_losses(ops.stop_gradient(pair.estimate), *others)
+        of_critic = critic.example_losses(ops.stop_gradient(pair.estimate), *others)
         if (added := _added(critic)) is not None:
-            own_loss += added
-        terms["critic"] = _checked(critic.penalties(pair.estimate, *others), "penalties", lengths)
-        return terms, _checked(own_loss, "example_losses of the critic", lengths)
+            of_critic += added
+        terms["critic"] = ops.cast(critic.penalties(pair.estimate, *others), "float32")
+        return terms, ops.cast(of_critic, "float32")
 
 
 def _added(layer: keras.layers.Layer) -> Tensor | None:
     """Returns the sum of what `add_loss` and the regularisers give, if they give anything."""
     parts = [ops.sum(ops.cast(part, "float32")) for part in layer.losses]
     return sum(parts) if parts else None
-
-
-def _checked(values: Tensor, name: str, lengths: Tensor) -> Tensor:
-    if tuple(values.shape) not in (tuple(lengths.shape), (None,)):
-        raise InputError(
-            f"The loss {name} must be one number for each example. Correct the plug-in."
-        )
-    return ops.cast(values, "float32")
 
 
 @contextlib.contextmanager

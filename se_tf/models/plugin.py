@@ -73,7 +73,7 @@ def register_model(
         build=seeded,
         sizes=stored,
         optimizer=optimizer,
-        loss=loss and losses.Weighted(None).check("loss", loss),
+        loss=losses.Weighted(None).check("loss", loss) if loss else None,
         build_critic=seeded_critic if critic else None,
         critic_optimizer=critic_optimizer,
         is_causal=causal,

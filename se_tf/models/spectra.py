@@ -85,7 +85,7 @@ def irfft(spectrum: Spectrum) -> Tensor:
 
 def _parts(size: int) -> int:
     """A transform that is a product costs less as several short ones, by Cooley and Tukey."""
-    is_product = kernels.current().transforms_by_products
+    is_product = not kernels.current().has_fft
     return size // _PART_SAMPLES if is_product and size % _PART_SAMPLES == 0 else 1
 
 

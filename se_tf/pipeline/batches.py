@@ -178,7 +178,7 @@ class Batches:
     def epoch(
         self, number: int = 0, first_batch: int = 0, keys: Keys = None, stride: int = 1
     ) -> tf.data.Dataset:
-        """Returns every `stride`-th batch of an epoch from `first_batch` on. Skipping costs nothing."""
+        """Returns every `stride`-th batch of an epoch from `first_batch` on, and mixes no other."""
         with tf.device("CPU:0"):
             plans = tf.data.Dataset.from_tensors(self._batched_plan(number, first_batch, stride))
         count = tf.data.experimental.assert_cardinality(

@@ -1,7 +1,9 @@
 """The utterances that a report lets one hear: some chosen beforehand, and the worst."""
 
+import collections
 import dataclasses
-from collections.abc import Collection, Sequence
+import itertools
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +12,22 @@ from se_tf import audio
 from se_tf.audio import writing
 from se_tf.scoring import signals
 from se_tf.scoring.metrics.base import Metric
-from se_tf.scoring.utterances import Row, Utterance
+from se_tf.scoring.utterances import CLIP_SECONDS, Row, Utterance
 from se_tf.storage import atomic
+from se_tf.util.rates import FULL_BAND_RATE_HZ
 
-CLIP_SECONDS = 10
 _CHOSEN_IN_PAGE = 3
+_REASONS = {"enhanced": "the worst score", "delta": "the least gain"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Clip:
     row: Row
-    signals: dict[str, np.ndarray]  # The start of each side.
-    rate_hz: int
+    starts: dict[str, tuple[np.ndarray, int]]  # The start of each side, with its rate.
+
+    def at_one_rate(self) -> tuple[dict[str, np.ndarray], int]:
+        rate_hz = min(max(hz for _, hz in self.starts.values()), FULL_BAND_RATE_HZ)
+        return {side: audio.resample(*x, rate_hz) for side, x in self.starts.items()}, rate_hz
 
 
 class Examples:
@@ -33,35 +39,42 @@ class Examples:
         self._folder, self._prefix, self._numbers, self._metrics = folder, prefix, numbers, chosen
         self.written: list[Path] = []
         self._first: list[Clip] = []
-        self._worst: dict[str, tuple[tuple[bool, float], Clip]] = {}
+        self._worst: dict[tuple[str, str], tuple[float, Clip]] = {}
 
     def offer(self, number: int, utterance: Utterance, row: Row) -> None:
         sides = {side: x for side, x in utterance.sides().items() if not isinstance(x, str)}
-        for side, signal in sides.items() if number in self._numbers else ():
-            self.written.append(self._folder / f"{self._prefix}_{number}_{side}.wav")
-            _write(self.written[-1], signal, utterance.rate_hz)
+        if number in self._numbers:
+            for side, signal in sides.items():
+                self.written.append(self._folder / f"{self._prefix}_{number}_{side}.wav")
+                _write(self.written[-1], signal, utterance.rate_hz)
         starts = {side: x[: CLIP_SECONDS * utterance.rate_hz] for side, x in sides.items()}
         starts = {side: x for side, x in starts.items() if len(x) and np.isfinite(x).all()}
         if not starts:
             return
-        clip = Clip(row, starts, utterance.rate_hz)
+        clip = Clip(
+            row,
+            {
+                side: utterance.starts.get(side, (x, utterance.rate_hz))
+                for side, x in starts.items()
+            },
+        )
         if number in self._numbers and len(self._first) < _CHOSEN_IN_PAGE:
             self._first.append(clip)
-        for metric in self._metrics:
-            gain, score = (row[f"{side}_{metric.name}"] for side in ("delta", "enhanced"))
-            if score is not None:  # A gain counts before any plain score.
-                sign = 1 if metric.higher_is_better else -1
-                rank = gain is None, sign * (score if gain is None else gain)
-                if metric.title not in self._worst or rank < self._worst[metric.title][0]:
-                    self._worst[metric.title] = rank, clip
+        for metric, (side, reason) in itertools.product(self._metrics, _REASONS.items()):
+            if (value := row[f"{side}_{metric.name}"]) is not None:
+                merit, key = value if metric.higher_is_better else -value, (reason, metric.title)
+                if key not in self._worst or merit < self._worst[key][0]:
+                    self._worst[key] = merit, clip
 
-    def clips(self) -> list[tuple[Clip, list[str]]]:
-        """Each with the titles of the metrics in which it is the worst; those come first."""
+    def clips(self) -> Iterator[tuple[Clip, str]]:
+        """Yields each clip once, with the reasons for showing it. The worst come first."""
         clips = [*(clip for _, clip in self._worst.values()), *self._first]
-        return [
-            (clip, [title for title, (_, worst) in self._worst.items() if worst is clip])
-            for clip in {id(clip): clip for clip in clips}.values()
-        ]
+        for clip in {id(clip): clip for clip in clips}.values():
+            titles = collections.defaultdict(list)
+            for (reason, title), (_, worst) in self._worst.items():
+                if worst is clip:
+                    titles[reason].append(title)
+            yield clip, "; ".join(f"{reason} in {', '.join(titles[reason])}" for reason in titles)
 
 
 def _write(path: Path, signal: signals.Samples, rate_hz: int) -> None:

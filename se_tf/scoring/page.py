@@ -6,27 +6,31 @@ from typing import Any
 
 from se_tf.pages import markup, media
 from se_tf.pages.tabular import Table, signed
-from se_tf.scoring.examples import CLIP_SECONDS, Clip, Examples
+from se_tf.scoring.examples import Clip, Examples
 from se_tf.scoring.metrics.base import Metric
+from se_tf.scoring.utterances import CLIP_SECONDS
 
 
 def write(
     path: Path,
     tables: Mapping[str, Table],
+    weakest: Mapping[str, str],
     examples: Mapping[str, Examples],
     chosen: Sequence[Metric],
     facts: Sequence[str],
     notes: Sequence[str],
 ) -> None:
     shown = {
-        name: [_shown(clip, worst, chosen) for clip, worst in own.clips()]
-        for name, own in examples.items()
+        name: [_shown(clip, reasons, chosen) for clip, reasons in of_set.clips()]
+        for name, of_set in examples.items()
     }
     markup.write(
         path,
         "evaluation.html",
         name=path.parent.name,
         tables=tables,
+        weakest=weakest,
+        meanings={metric.title: metric.meaning for metric in chosen},
         examples=shown,
         facts=facts,
         notes=notes,
@@ -36,30 +40,28 @@ def write(
     )
 
 
-def _shown(clip: Clip, worst: Sequence[str], chosen: Sequence[Metric]) -> dict[str, Any]:
-    row, rate_hz = clip.row, clip.rate_hz
+def _shown(clip: Clip, reasons: str, chosen: Sequence[Metric]) -> dict[str, Any]:
+    row, (signals, rate_hz) = clip.row, clip.at_one_rate()
     snr = row.get("snr_db") is not None and f"SNR {signed(row['snr_db'], 1).lstrip('+')} dB"
-    sounds, pictures = (
-        make(clip.signals, rate_hz) for make in (media.playable, media.spectrograms)
-    )
+    sounds, pictures = (make(signals, rate_hz) for make in (media.playable, media.spectrograms))
 
     def scores(side: str) -> str:
-        found = ((metric, row.get(f"{side}_{metric.name}")) for metric in chosen)
+        values = ((metric, row.get(f"{side}_{metric.name}")) for metric in chosen)
         return ", ".join(
-            f"{m.title} {signed(x, m.decimals).lstrip('+')}" for m, x in found if x is not None
+            f"{m.title} {signed(x, m.decimals).lstrip('+')}" for m, x in values if x is not None
         )
 
     return {
         "title": Path(row["wav_filename"]).name,
-        "worst": worst,
+        "reasons": reasons,
         "facts": list(
             filter(None, [snr, *map(row.get, ("noise_folder", "note", "missing_reason"))])
         ),
         "transcript": row.get("transcript"),
-        "top_khz": f"{rate_hz / 2000:g}",
+        "top_khz": rate_hz / 2000,
         "sides": [
             {"name": side, "sound": sounds[side], "picture": pictures[side], "scores": scores(side)}
-            | {"heard": row.get(f"{side}_heard")}
-            for side in clip.signals
+            | {"heard": row.get(f"{side}_heard"), "seconds": len(signals[side]) / rate_hz}
+            for side in signals
         ],
     }

@@ -1,7 +1,6 @@
 """The utterances of a set that exists as files: clean, noisy and enhanced ones of equal names."""
 
 import dataclasses
-import functools
 import itertools
 import logging
 import math
@@ -16,10 +15,10 @@ from se_tf import audio
 from se_tf.corpus import listing, pairing
 from se_tf.corpus.listing import Entry
 from se_tf.corpus.stores import measure
-from se_tf.inference import files
+from se_tf.inference.cleaning import Cleaner
 from se_tf.scoring import lag, signals
 from se_tf.scoring.metrics import high_band
-from se_tf.scoring.utterances import Signal, Utterance
+from se_tf.scoring.utterances import CLIP_SECONDS, Signal, Utterance
 from se_tf.util import rates
 from se_tf.util.errors import InputError, named
 from se_tf.util.paths import Paths, joined
@@ -41,8 +40,8 @@ class ReadyMade:
         references = listing.list_audio(source)
         sides: dict[str, list[Entry | None]] = {first: [*references]}
         for side, folder in others:
-            found = listing.list_audio(folder)
-            sides[side] = matches = pairing.counterparts(references, found)
+            listed = listing.list_audio(folder)
+            sides[side] = matches = pairing.counterparts(references, listed)
             if not any(matches):
                 raise InputError(
                     f"{named(f'{side}_dir', joined(folder))}: no file has the name of a file in "
@@ -50,7 +49,7 @@ class ReadyMade:
                     "in both."
                 )
             if extra := len(
-                {entry.path for entry in found} - {match.path for match in matches if match}
+                {entry.path for entry in listed} - {match.path for match in matches if match}
             ):
                 log.warning(
                     "%s: %d file(s) have no %s file and are not scored.",
@@ -58,7 +57,7 @@ class ReadyMade:
                     extra,
                     first,
                 )
-        return cls({side: own[: limit or None] for side, own in sides.items()})
+        return cls({side: entries[: limit or None] for side, entries in sides.items()})
 
     def __len__(self) -> int:
         return len(next(iter(self.sides.values())))
@@ -72,7 +71,7 @@ class ReadyMade:
         return [measure.checksum(p) for p in paths if os.path.isfile(p) and os.access(p, os.R_OK)]
 
     def utterances(
-        self, cleaner: files.Cleaner | None, rate_hz: int, remove_lag: bool
+        self, cleaner: Cleaner | None, rate_hz: int, remove_lag: bool
     ) -> Iterator[Utterance]:
         """With `cleaner`, the enhanced side is what `se-tf enhance` makes of the noisy file."""
         lags_ms: dict[str, list[float]] = {side: [] for side in self.sides}
@@ -82,11 +81,12 @@ class ReadyMade:
             labels: dict[str, Any] = {"wav_filename": str(there[0].audio)}
             for name in "speaker", "transcript":
                 labels[name] = next(filter(None, (e.columns.get(name) for e in there)), None)
-            found = {side: _read(entry, side, rate_hz) for side, entry in entries.items()}
-            fits = _lags(found, rate_hz)
+            starts: dict[str, tuple[np.ndarray, int]] = {}
+            by_side = {side: _read(entry, side, rate_hz, starts) for side, entry in entries.items()}
+            fits = _lags(by_side, rate_hz)
             lags = {side: samples for side, samples in fits.items() if samples is not None}
             if cleaner:
-                found["enhanced"] = _read(entries["noisy"], "noisy", rate_hz, cleaner)
+                by_side["enhanced"] = _read(entries["noisy"], "noisy", rate_hz, starts, cleaner)
                 lags |= {"enhanced": lags["noisy"]} if "noisy" in lags else {}
             notes = []
             for side in (side for side in entries if lags.get(side)):
@@ -95,15 +95,15 @@ class ReadyMade:
                 notes.append(f"the {side} file {_in_words(ms)}, which {fate}")
             if fits.get("enhanced", 0) is None:
                 notes.append("the enhanced waveform does not resemble the clean one at any lag")
-            if _lacks_high_band(entries, found):
+            if _lacks_high_band(entries, by_side):
                 narrow += 1
                 notes.append("the enhanced file lacks the clean file's band above 8 kHz")
-            if "clean" in found:
-                notes.append(match_lengths(found, rate_hz, lags, remove_lag))
-                labels["snr_db"] = _snr_db(found["clean"], found.get("noisy"))
+            if "clean" in by_side:
+                notes.append(match_lengths(by_side, rate_hz, lags, remove_lag))
+                labels["snr_db"] = _snr_db(by_side["clean"], by_side.get("noisy"))
             labels["note"] = "; ".join(filter(None, notes)) or None
-            clean, noisy, enhanced = map(found.get, ("clean", "noisy", "enhanced"))
-            yield Utterance(labels, clean, noisy, enhanced, rate_hz)
+            clean, noisy, enhanced = map(by_side.get, ("clean", "noisy", "enhanced"))
+            yield Utterance(labels, clean, noisy, enhanced, rate_hz, starts=starts)
         self._warn(lags_ms, narrow, remove_lag)
 
     def _warn(self, lags_ms: Mapping[str, list[float]], narrow: int, is_removed: bool) -> None:
@@ -128,23 +128,43 @@ def _in_words(lag_ms: float) -> str:
 
 
 def _read(
-    entry: Entry | None, side: str, rate_hz: int, cleaner: files.Cleaner | None = None
+    entry: Entry | None,
+    side: str,
+    rate_hz: int,
+    starts: dict[str, tuple[np.ndarray, int]],
+    cleaner: Cleaner | None = None,
 ) -> Signal:
+    """Puts the start of a file that has a higher rate into `starts`, for the report to play."""
     if entry is None:
         return f"there is no {side} file of this name"
-    through = functools.partial(cleaner.cleaned, path=entry.path) if cleaner else lambda x: x
+
+    def through(sound: audio.Sound) -> audio.Sound:
+        if cleaner:
+            sound = cleaner.cleaned(sound, cleaner.plans(entry.audio, [sound])[0])
+        file_hz = sound.format.rate_hz
+
+        def blocks() -> Iterator[np.ndarray]:
+            start = np.zeros(0, np.float32)
+            for block in sound.blocks:
+                if room := CLIP_SECONDS * file_hz - len(start):
+                    start = np.concatenate([start, block[:room].mean(axis=1)])
+                    starts["enhanced" if cleaner else side] = start, file_hz
+                yield block
+
+        return dataclasses.replace(sound, blocks=blocks()) if file_hz > rate_hz else sound
+
     try:
         return signals.kept(audio.read_mono(entry.audio, rate_hz, through))
     except audio.AudioError as error:
         return str(error)
 
 
-def _lags(found: Mapping[str, Signal], rate_hz: int) -> dict[str, int | None]:
-    if isinstance(clean := found.get("clean", ""), str):
+def _lags(by_side: Mapping[str, Signal], rate_hz: int) -> dict[str, int | None]:
+    if isinstance(clean := by_side.get("clean", ""), str):
         return {}
     return {
         side: lag.in_samples(clean, signal, rate_hz)
-        for side, signal in found.items()
+        for side, signal in by_side.items()
         if side != "clean" and not isinstance(signal, str)
     }
 
@@ -155,29 +175,29 @@ def _top_share(path: audio.Audio) -> float:
         return high_band.top_share(next(sound.blocks)[:, 0], sound.format.rate_hz)
 
 
-def _lacks_high_band(entries: Mapping[str, Entry | None], found: Mapping[str, Signal]) -> bool:
+def _lacks_high_band(entries: Mapping[str, Entry | None], by_side: Mapping[str, Signal]) -> bool:
     clean, enhanced = entries.get("clean"), entries.get("enhanced")
-    if not (clean and enhanced) or any(isinstance(found[s], str) for s in ("clean", "enhanced")):
+    if not (clean and enhanced) or any(isinstance(by_side[s], str) for s in ("clean", "enhanced")):
         return False
     return high_band.is_lost(_top_share(clean.audio), _top_share(enhanced.audio))
 
 
 def match_lengths(
-    found: dict[str, Signal], rate_hz: int, lags: Mapping[str, int], remove_lag: bool
+    by_side: dict[str, Signal], rate_hz: int, lags: Mapping[str, int], remove_lag: bool
 ) -> str:
     """Cuts off small differences at the end, and says so. A large one leaves no score."""
-    if isinstance(clean := found["clean"], str):
+    if isinstance(clean := by_side["clean"], str):
         return ""
     tolerance = rates.scaled(1024, rate_hz)  # Many systems drop the last frame, or pad to one.
-    for side, signal in found.items():
+    for side, signal in by_side.items():
         most = tolerance + abs(lags.get(side, 0))
         if not isinstance(signal, str) and abs(len(signal) - len(clean)) > most:
-            found[side] = f"the {side} file has {len(signal)} samples and the clean {len(clean)}"
-    usable = {side: signal for side, signal in found.items() if not isinstance(signal, str)}
+            by_side[side] = f"the {side} file has {len(signal)} samples and the clean {len(clean)}"
+    usable = {side: signal for side, signal in by_side.items() if not isinstance(signal, str)}
     shifts = {side: lags.get(side, 0) * remove_lag for side in usable}
     starts = {side: shift - min(shifts.values()) for side, shift in shifts.items()}
     lengths = sorted(max(len(signal) - starts[side], 0) for side, signal in usable.items())
-    found.update({side: signals.cut(x, starts[side], lengths[0]) for side, x in usable.items()})
+    by_side.update({side: signals.cut(x, starts[side], lengths[0]) for side, x in usable.items()})
     return f"cut by {lengths[-1] - lengths[0]} samples to one length" if np.ptp(lengths) else ""
 
 

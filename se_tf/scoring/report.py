@@ -96,11 +96,13 @@ def write(
             "WER is in percent, from {recognizer} ({recognizer_language}).".format(**about)
         )
     remarks = [*notes, *(remark for name in sets for remark in _remarks(name, sets[name]))]
-    page.write(page_path, printed, examples or {}, chosen, facts, remarks)
+    weakest = {name: _weakest(summary, chosen[0]) for name, summary in summaries.items()}
+    page.write(page_path, printed, weakest, examples or {}, chosen, facts, remarks)
     versioned.write_json(summary_path, FORMAT_VERSION, content)  # Last, as it marks the end.
     for note in notes:
         log.warning("%s", note.replace(FILE_NAMES[0], str(atomic.final(scores_path))))
-    return "\n\n".join([*(table.text() for table in printed.values()), "\n".join(facts)])
+    texts = (f"{table.text()}\n{weakest[name]}".rstrip() for name, table in printed.items())
+    return "\n\n".join([*texts, "\n".join(facts)])
 
 
 def _subject(about: Mapping[str, Any]) -> str:
@@ -143,6 +145,17 @@ def rates_in_words(chosen: Sequence[Metric], rate_hz: int) -> str:
     return f"Scored at {rate_hz} Hz, except for {resampled}."
 
 
+def _weakest(summary: dict[str, Any], metric: Metric) -> str:
+    """Returns a sentence that names the SNR and the noise with the worst enhanced mean, if any."""
+    places, worst = [], min if metric.higher_is_better else max
+    for key, wording in ("by_snr_db", "at {} dB"), ("by_noise_folder", "in {}"):
+        means = {name: group[metric.name]["enhanced"] for name, group in summary[key].items()}
+        if len(scored := [(mean, name) for name, mean in means.items() if mean is not None]) > 1:
+            mean, name = worst(scored)
+            places.append(f"{wording.format(name)} ({mean:.{metric.decimals}f})")
+    return f"The enhanced {metric.title} is weakest {' and '.join(places)}." if places else ""
+
+
 def _table(name: str, summary: dict[str, Any], chosen: Sequence[Metric]) -> Table:
     table = Table(name, "", [name, "files", *(metric.title for metric in chosen)], labels=1)
 
@@ -168,9 +181,11 @@ def _table(name: str, summary: dict[str, Any], chosen: Sequence[Metric]) -> Tabl
     labels = [side.replace("delta", "Δ") for side in sides]
     for label, side in zip(labels, sides, strict=True):
         add(label, overall, side)
-    for band, averages in summary["by_snr_db"].items():
-        add(f"{labels[-1]} at {band} dB", averages, sides[-1])
+    groups = {f"at {band} dB": averages for band, averages in summary["by_snr_db"].items()}
     if len(folders := summary["by_noise_folder"]) <= _MAX_PRINTED_GROUPS:
-        for folder, averages in folders.items():
-            add(f"{labels[-1]} in {folder}", averages, sides[-1])
+        groups |= {f"in {folder}": averages for folder, averages in folders.items()}
+    for label, side in zip(labels, sides, strict=True):
+        if side in ("enhanced", sides[-1]):
+            for where, averages in groups.items():
+                add(f"{label} {where}", averages, side)
     return table

@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from se_tf.scoring import metrics, signals
 from se_tf.scoring.metrics.base import Metric, Score
 from se_tf.scoring.metrics.wer import WER
@@ -14,6 +16,7 @@ from se_tf.util import progress, workers
 from se_tf.util.rates import DEFAULT_RATE_HZ
 
 SIDES = ("noisy", "enhanced")
+CLIP_SECONDS = 10  # Of each utterance that a report plays.
 
 Row = dict[str, Any]
 Signal = Samples | str  # The samples, or the reason that there are none.
@@ -27,6 +30,8 @@ class Utterance:
     enhanced: Signal | None
     rate_hz: int = DEFAULT_RATE_HZ
     known: Mapping[str, Mapping[str, Score]] = dataclasses.field(default_factory=dict)  # By side.
+    # The start of each side that was scored at a lower rate than its file has, with that rate.
+    starts: Mapping[str, tuple[np.ndarray, int]] = dataclasses.field(default_factory=dict)
 
     def sides(self) -> dict[str, Signal]:
         return {side: x for side in ("clean", *SIDES) if (x := getattr(self, side)) is not None}
@@ -60,7 +65,7 @@ def score_all(
     def jobs() -> Iterator[tuple[Utterance]]:
         for utterance in utterances:
             waiting.append(utterance)
-            yield (utterance,)
+            yield (dataclasses.replace(utterance, starts={}),)
 
     score = functools.partial(score_row, chosen=chosen)
     with progress.bar(description, total) as bar:
@@ -80,8 +85,8 @@ def _one_at_a_time(
     scores: dict[str, Score] = {}
     for metric in chosen:
         score = functools.partial(metrics.score, chosen=[metric], rate_hz=rate_hz)
-        [found] = workers.map_in_processes(score, [(clean, estimate)], on_crash=lambda *_: {})
-        scores[metric.name] = found.get(metric.name, f"the {metric.title} library crashed")
+        [alone] = workers.map_in_processes(score, [(clean, estimate)], on_crash=lambda *_: {})
+        scores[metric.name] = alone.get(metric.name, f"the {metric.title} library crashed")
     return scores
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from se_tf.analysis import paired
-from se_tf.analysis.wording import amount, listed, p_text
+from se_tf.analysis.wording import amount, amount_with_interval, listed, p_text
 from se_tf.pages.tabular import Table, signed, span
 from se_tf.scoring.metrics import METRICS
 from se_tf.study.results import ALL, Block
@@ -48,14 +48,14 @@ class Comparison:
 
 def compare(blocks: Sequence[Block], primary: str = "") -> list[Comparison]:
     """All the comparisons, or those on `primary`, are corrected together for their number."""
-    found = [comparison for block in blocks for comparison in _of_block(block)]
+    results = [comparison for block in blocks for comparison in _of_block(block)]
     corrected = paired.holm(
-        [c.estimate.p_value() if primary in ("", c.metric) else None for c in found]
+        [c.estimate.p_value() if primary in ("", c.metric) else None for c in results]
     )
     alpha = paired.ALPHA / max(sum(p is not None for p in corrected), 1)
     return [
         dataclasses.replace(comparison, p_corrected=p, alpha=alpha)
-        for comparison, p in zip(found, corrected, strict=True)
+        for comparison, p in zip(results, corrected, strict=True)
     ]
 
 
@@ -80,27 +80,27 @@ def _of_block(block: Block) -> Iterator[Comparison]:
 
 def verdicts(comparisons: Sequence[Comparison]) -> list[tuple[str, str]]:
     """For each arm and group, what was compared and what was found."""
-    found = []
+    results = []
     for _, items in itertools.groupby(comparisons, lambda c: (c.block.title, c.group, c.arm)):
-        first, *_ = own = list(items)
+        first, *_ = of_arm = list(items)
         group = "" if first.group == ALL else f", group {first.group}"
         subject = f"{first.block.label(first.arm)} against random ({first.block.title}{group})"
-        found.append((subject, _verdict(own)))
-    return found
+        results.append((subject, _verdict(of_arm)))
+    return results
 
 
-def _verdict(own: Sequence[Comparison]) -> str:
-    first, sentences = own[0], []
-    if not (tested := [c for c in own if c.p_corrected is not None]):
+def _verdict(of_arm: Sequence[Comparison]) -> str:
+    first, sentences = of_arm[0], []
+    if not (tested := [c for c in of_arm if c.p_corrected is not None]):
         if first.estimate.variances:
             return "No verdict, as the primary metric lacks scores."
         return (
             "No verdict: with one seed, chance cannot be told from an effect. Add seeds. What was "
-            f"measured is {listed([_measured(c) for c in own])}. {_design(first)}"
+            f"measured is {listed([_measured(c) for c in of_arm])}. {_design(first)}"
         )
     for word, sign in ("Better", 1), ("Worse", -1):
         if moved := [c for c in tested if c.is_detected and sign * c.advantage > 0]:
-            amounts = [amount(METRICS[c.metric], abs(c.estimate.mean)) for c in moved]
+            amounts = [amount_with_interval(METRICS[c.metric], c.estimate) for c in moved]
             sentences.append(f"{word}, by {listed(amounts)}.")
     if rest := [c for c in tested if not c.is_detected]:
         where = f" in {listed([METRICS[c.metric].title for c in rest], 'or')}"
@@ -114,10 +114,10 @@ def _verdict(own: Sequence[Comparison]) -> str:
             f"{measured}. The smallest effect that this study would usually detect is roughly "
             f"{sizes}."
         )
-    if others := [_measured(c) for c in own if c.p_corrected is None]:
+    if others := [_measured(c) for c in of_arm if c.p_corrected is None]:
         sentences.append(f"Measured too, but not tested, were {listed(others)}.")
     if unscored := [
-        METRICS[m].title for m in first.block.metrics if all(c.metric != m for c in own)
+        METRICS[m].title for m in first.block.metrics if all(c.metric != m for c in of_arm)
     ]:
         sentences.append(f"No verdict on {listed(unscored, 'or')}, for lack of scores.")
     if first.clusters == 1:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from se_tf.analysis import ranking, ranking_plots
+from se_tf.corpus.features import praat
 from se_tf.pages import markup, media, plots
 from se_tf.scoring.metrics import METRICS
 from se_tf.scoring.report import rates_in_words
@@ -25,7 +26,7 @@ def write(results: Results) -> str:
     """Returns the verdicts, as text."""
     blocks, folder = results.blocks, results.folder.path
     compared = comparisons.compare(blocks, results.primary)
-    parts = [found for block in blocks for found in means.breakdowns(block)]
+    parts = [part for block in blocks for part in means.breakdowns(block)]
     rankings: dict[tuple[str, ...], ranking.Ranking] = {
         (block.dataset, block.model): _ranking(block) for block in blocks
     }
@@ -52,15 +53,15 @@ def write(results: Results) -> str:
         )
 
     for block in blocks:
-        if own := [comparison for comparison in compared if comparison.block is block]:
-            plot("differences", block, figures.differences, own)
+        if of_block := [comparison for comparison in compared if comparison.block is block]:
+            plot("differences", block, figures.differences, of_block)
         plot("curves", block, figures.learning_curves, block)
         if (ranked := rankings[block.dataset, block.model]).by_feature:
             plot("ranking", block, ranking_plots.associations, ranked)
             plot("ranking", block, ranking_plots.scatter, ranked, "scatter")
-    for found in parts:
-        name = f"by {found.title if found.kind == 'quantile' else found.kind}"
-        plot(found.kind, found.block, figures.breakdown, found, name)
+    for part in parts:
+        name = f"by {part.title if part.kind == 'quantile' else part.kind}"
+        plot(part.kind, part.block, figures.breakdown, part, name)
 
     verdicts, notes = comparisons.verdicts(compared), list(_notes(results, compared))
     markup.write(
@@ -74,20 +75,30 @@ def write(results: Results) -> str:
         lower_is_better=[
             METRICS[m].title for m in blocks[0].metrics if not METRICS[m].higher_is_better
         ],
+        meanings=_meanings(blocks),
         tables=tables,
         figures=shown,
         has_speakers=all(comparison.clusters > 1 for comparison in compared),
-        caveats=list(dict.fromkeys(own.caveat for own in rankings.values() if own.by_feature)),
+        caveats=list(
+            dict.fromkeys(ranked.caveat for ranked in rankings.values() if ranked.by_feature)
+        ),
         unranked=[
             f"{', '.join(key)}: no ranking. It needs {ranking.MIN_UTTERANCES} test utterances with "
-            f"a gain and differing features, and the test set has {own.utterances} in all."
-            for key, own in rankings.items()
-            if not own.by_feature
+            f"a gain and differing features, and the test set has {ranked.utterances} in all."
+            for key, ranked in rankings.items()
+            if not ranked.by_feature
         ],
         examples=list(_examples(results)),
         designs=[_design(block) for block in blocks],
     )
     return "\n".join([*notes, *(f"{subject}: {verdict}" for subject, verdict in verdicts)])
+
+
+def _meanings(blocks: Sequence[Block]) -> dict[str, str]:
+    names = [name for block in blocks for name in block.first.runs[0].features]
+    return {METRICS[m].title: METRICS[m].meaning for m in blocks[0].metrics} | {
+        name: praat.MEANINGS[name] for name in names if name in praat.MEANINGS
+    }
 
 
 def _ranking(block: Block) -> ranking.Ranking:

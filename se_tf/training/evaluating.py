@@ -9,7 +9,7 @@ from typing import Any
 
 from se_tf.backend import runtime
 from se_tf.corpus import splits
-from se_tf.inference import files
+from se_tf.inference.cleaning import Cleaner
 from se_tf.inference.settings import EnhanceSettings
 from se_tf.pipeline import loading
 from se_tf.scoring import ready_made, replacing, report, utterances
@@ -96,7 +96,12 @@ def _reporter(
     if folder is None:
         raise InputError(f"{named('report_dir')} is missing. Name a folder for the scores.")
     name = "" if folder.is_relative_to(model.folder.path) else model.folder.name  # Runs move.
-    applied = _changed(settings.enhancing), settings.scoring.load_evaluate, settings.model.options
+    applied: tuple[object, ...] = (
+        _changed(settings.enhancing),
+        settings.scoring.load_evaluate,
+        settings.model.options,
+    )
+    applied += (_changed(settings.sparing),) if settings.ready_made.by_side() else ()
     output = settings.ready_made.enhanced_dir
     evaluation = replacing.Evaluation(
         replacing.fingerprint(output) if output else replacing.fingerprint(name, applied),
@@ -172,8 +177,10 @@ def _score_ready_made(settings: Settings) -> Report:
     reporter.prepare([entry.path for entry in entries], entries, overwrite=settings.overwrite)
     cleaner, about = None, dict[str, Any](enhanced_dir=paths.joined(sides.get("enhanced", ())))
     if not has_output:
-        cleaner = files.Cleaner(model.enhancer, settings.enhancing)
-        about = model.about | {"enhancing": _changed(settings.enhancing)}
+        cleaner = Cleaner(model.enhancer, settings.enhancing, settings.sparing)
+        about = model.about | {
+            "enhancing": _changed(settings.enhancing) | _changed(settings.sparing)
+        }
     members = matched.utterances(cleaner, read_hz, remove_lag)
     written = reporter.write({name: (members, len(matched))}, about, rate_hz)
     rows = written.rows[name]

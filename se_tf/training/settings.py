@@ -6,7 +6,7 @@ from typing import Any
 
 from se_tf import models
 from se_tf.corpus.settings import SPLITS, LoadSettings, Sources
-from se_tf.inference.settings import EnhanceSettings
+from se_tf.inference.settings import EnhanceSettings, SparingSettings
 from se_tf.models.settings import ModelFolder, ModelSettings
 from se_tf.pipeline.mixing.settings import MixSettings
 from se_tf.pipeline.sampling.settings import DEFAULT_EVALUATION_SEED, BatchSettings
@@ -180,6 +180,7 @@ class Settings(Replacing):
     scoring: ScoringSettings = section(ScoringSettings)
     ready_made: ReadyMadeSettings = section(ReadyMadeSettings)
     enhancing: EnhanceSettings = section(EnhanceSettings)
+    sparing: SparingSettings = section(SparingSettings)
 
     def sources(self, *splits: str) -> dict[str, Sources]:
         """Returns the files of these sets, or of all three."""

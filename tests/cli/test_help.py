@@ -16,6 +16,7 @@ from tests.helpers import NOISE, hiss, run_here, write
 EXPECTED = {
     "enhance": ("input output", "checkpoint_dir plugins", "train_files epochs report_dir"),
     "export": ("output_dir checkpoint_dir", "plugins sb_steps", "input split show_progressbar"),
+    "live": ("list_devices input_device", "buffer_ms checkpoint_dir", "input keep"),
     "listen": ("study_dir ratings", "listening_trials", "study_seeds checkpoint_dir"),
     "mix": ("output_dir split epochs", "model_rate_hz random_seed", "learning_rate model"),
     "evaluate": (

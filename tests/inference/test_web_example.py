@@ -1,9 +1,10 @@
-"""Drives examples/web in Chromium, set up by the commands of docs/export.md."""
+"""Drives examples/web in Chromium, as bin/build-web-page.sh builds it."""
 
 import functools
 import http.server
-import shutil
+import os
 import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -21,11 +22,8 @@ pytestmark = pytest.mark.media
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site") / "web"
-    ignored = shutil.ignore_patterns("model", "node_modules")
-    shutil.copytree(helpers.ROOT / "examples/web", folder, ignore=ignored)
-    subprocess.run(["npm", "install", "--no-audit", "--ignore-scripts"], cwd=folder, check=True)
-    flags = f"--output_dir={folder}/model", "--export_formats=onnx", "--model_rate_hz=48000"
-    helpers.run("-m", "se_tf.export", *flags).check()
+    script = helpers.ROOT / "bin/build-web-page.sh"
+    subprocess.run([script, folder], env=os.environ | {"PYTHON": sys.executable}, check=True)
     return folder
 
 
@@ -97,8 +95,60 @@ def test_the_page_names_a_bad_file_and_goes_on(served, tmp_path):
     with browser.chromium(tmp_path) as page:
         status_after(page, lambda: page.get(served[0]))
         assert choose(page, tmp_path / "notes.wav").startswith("notes.wav: this browser finds no")
-        assert "too short a length" in choose(page, crashed)
+        assert "not closed properly" in choose(page, crashed)
         assert choose(page, long).startswith("long.flac: it is longer than 30 minutes")
         assert choose(page, helpers.DATA / "pair.wav").startswith("Cleaned")
         duration = wait(page, lambda: page.execute_script("return player.duration"))
     assert duration == pytest.approx(soundfile.info(helpers.DATA / "pair.wav").duration, abs=1e-3)
+
+
+def test_a_job_is_stopped_or_replaced_and_no_result_is_lost(served, tmp_path):
+    long = helpers.write(tmp_path / "long.wav", helpers.hiss(0, 600 * 8000), 8000, "PCM_16")
+    (tmp_path / "notes.wav").write_text("Not sound.")
+    with browser.chromium(tmp_path) as page:
+
+        def start_long():
+            page.find_element("id", "file").send_keys(str(long))
+            wait(page, lambda: page.execute_script("return progress.value") > 0)
+
+        def seconds():
+            return wait(page, lambda: page.execute_script("return player.duration"))
+
+        browser.as_a_phone(page)
+        status_after(page, lambda: page.get(served[0]))
+        assert page.find_element("id", "file").rect["height"] >= 44
+        for length in 1, 2:  # The same path, with other content.
+            start_long()
+            take = helpers.write(tmp_path / "take.wav", helpers.hiss(1, length * 16000))
+            assert choose(page, take).startswith("Cleaned take.wav") and seconds() == length
+        helpers.write(take, helpers.hiss(1, 3 * 16000))
+        assert choose(page, take).startswith("Cleaned take.wav") and seconds() == 3
+        start_long()
+        assert status_after(page, page.find_element("id", "stop").click) == "Stopped."
+        assert "finds no sound" in choose(page, tmp_path / "notes.wav")
+        page.find_element("id", "save").click()
+        (saved,) = wait(page, lambda: list(tmp_path.glob("take_clean.wav")))
+        assert soundfile.info(saved).duration == 3
+
+        drop = """const dataTransfer = new DataTransfer();
+            dataTransfer.items.add(new File([Uint8Array.from(arguments[0])], "dropped.wav"));
+            const event = new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true});
+            return document.body.dispatchEvent(event);"""
+        assert page.execute_script(drop, list(take.read_bytes())) is False
+        assert status_after(page, lambda: None).startswith("Cleaned dropped.wav")
+
+
+def test_one_nan_and_an_unstated_length(served, tmp_path):
+    speech = audio.read_mono(helpers.DATA / "pair.wav", 48000)
+    soundfile.write(tmp_path / "nan.wav", np.insert(speech, 999, np.nan), 48000, "FLOAT")
+    silence = "ffmpeg -v error -f lavfi -i anullsrc=r=8000:cl=mono -t 1860 -c:a libopus -f webm"
+    command = [*silence.split(), "-compression_level", "0", "-frame_duration", "60", "-"]
+    (tmp_path / "call.webm").write_bytes(subprocess.check_output(command))
+    with browser.chromium(tmp_path) as page:
+        status_after(page, lambda: page.get(served[0]))
+        assert "longer than 30 minutes" in choose(page, tmp_path / "call.webm")
+        assert "1 damaged sample(s) were silenced" in choose(page, tmp_path / "nan.wav")
+        page.find_element("id", "save").click()
+        (saved,) = wait(page, lambda: list(tmp_path.glob("nan_clean.wav")))
+    expected = se_tf.Enhancer.load().enhance(np.insert(speech, 999, 0), 48000)
+    np.testing.assert_allclose(soundfile.read(saved)[0], expected, atol=1e-4)

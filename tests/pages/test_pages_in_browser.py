@@ -1,9 +1,11 @@
 import json
+import time
 
 import pytest
-from selenium.webdriver import Keys
+from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
+from se_tf import audio
 from se_tf.analysis import listening
 from tests import browser, helpers, made_up_study
 
@@ -80,6 +82,64 @@ def test_no_tab_or_listener_loses_anothers_ratings(page, test_page):
     assert {own["listener"]: len(own["ratings"]) for own in stored} == {"Ann": 10, "Bo": 0}
 
 
+def test_only_a_move_of_the_playing_slider_changes_a_rating(page, test_page):
+    def ratings():
+        return page.execute_script("return [...sittings().values()].map((x) => x.ratings)")
+
+    def touch(*points):
+        for kind, at in zip(["Start"] + ["Move"] * 9, points, strict=False):
+            event = {"type": f"touch{kind}", "touchPoints": [dict(zip("xy", at, strict=True))]}
+            page.execute_cdp_cmd("Input.dispatchTouchEvent", event)
+        page.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+    page.get(test_page[0])
+    page.find_element("id", "listener").send_keys("Ann Lee", Keys.ENTER)
+    assert page.switch_to.active_element.text == "Trial 1 of 3"
+    rate_trial(page, test_page[1], 0)
+    assert page.switch_to.active_element.text == "Trial 2 of 3"
+    page.find_element("id", "back").click()
+    given = ratings()
+    page.refresh()
+    ActionChains(page).double_click(page.find_element("css selector", "#sittings *")).perform()
+    assert not any(x.is_enabled() for x in page.find_elements("css selector", "#versions input"))
+    page.refresh()
+    page.find_element("id", "listener").send_keys(" ann  LEE", Keys.ENTER)
+    assert ratings() == given and page.find_element("id", "name").text == "Ann Lee"
+
+    browser.as_a_phone(page)
+    page.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": True})
+    page.find_element("css selector", "#versions button").click()
+    wait(page, (slider := page.find_element("css selector", "#versions input")).is_enabled)
+    value, place = slider.get_property("value"), "return arguments[0].getBoundingClientRect()"
+    box = page.execute_script(place, slider)
+    touch(*((box["left"] + 12, box["top"] + 8 - 15 * n) for n in range(5)))
+    assert ratings() == given and slider.get_property("value") == value
+    time.sleep(1)  # The page may still glide.
+    box = page.execute_script(place, slider)
+    touch(*((box["left"] + 90 - 20 * n, box["top"] + 8) for n in range(5)))
+    wait(page, lambda: ratings() != given)
+    assert int(slider.get_property("value")) in set(ratings()[0].values()) & set(range(5))
+
+
+def test_a_phone_shows_every_metric_of_an_evaluation(page, tmp_path, capsys):
+    speech = audio.read_mono(helpers.DATA / "pair.wav", 48000)
+    for side, level in ("clean", 0), ("noisy", 0.02), ("enhanced", 0.01):
+        helpers.write(
+            tmp_path / side / "a.wav", speech + helpers.hiss(0, len(speech), level), 48000
+        )
+    flags = [f"--{side}_dir={tmp_path / side}" for side in ("clean", "noisy", "enhanced")]
+    flags += ["--metrics=estoi,pesq,fwssnr,si_sdr,ssnr,lsd", f"--report_dir={tmp_path}/report"]
+    helpers.run_here(capsys, "evaluate", *flags).check()
+    browser.as_a_phone(page)
+    page.get((tmp_path / "report/report.html").as_uri())
+    edges = (
+        "return [...document.querySelectorAll('td')].map((x) => x.getBoundingClientRect().right)"
+    )
+    assert 0 < max(page.execute_script(edges)) <= 390
+    assert page.execute_script("return document.documentElement.scrollWidth") == 390
+    assert "24 kHz" in page.find_element("class name", "hertz").text
+
+
 def test_a_phone_without_storage_or_a_mouse_can_take_the_test(page, test_page):
     blocked = "Object.defineProperty(window, 'localStorage', {get() { throw new Error(); }})"
     page.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": blocked})
@@ -115,10 +175,12 @@ def test_three_listeners_take_the_test(page, tmp_path, capsys):
         orders.add(tuple(heard))
         page.find_element("id", "save").click()
         wait(page, lambda n=listener: len(list(tmp_path.glob("ratings/*.json"))) > n)
+        assert f"ratings of <b>é{listener} were saved" in page.find_element("id", "saved").text
         page.find_element("id", "again").click()
     assert len(orders) == 3
     names = {json.loads(path.read_bytes())["listener"] for path in tmp_path.glob("ratings/*.json")}
     assert names == {"<b>é0", "<b>é1", "<b>é2"}
+    (tmp_path / "ratings/ratings-summary.json").write_text('{"mean": 3}')
     flags = f"--study_dir={study}", f"--ratings={tmp_path}/ratings"
     assert "3 of 3 listener(s) kept" in helpers.run_here(capsys, "listen", *flags).check().out
     for row in helpers.read_csv(study / "listening/ratings.csv"):

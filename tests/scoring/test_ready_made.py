@@ -34,7 +34,10 @@ def test_clean_and_enhanced_files_are_scored_alone(tmp_path, capsys):
     )
     assert re.findall(r"^(noisy|enhanced|Δ) ", result.out, re.MULTILINE) == ["enhanced"]
     page = (tmp_path / "report/report.html").read_text()
-    assert "&lt;i&gt;.wav: the worst in" in page and page.count("<audio") == page.count("<img") == 2
+    assert (
+        "&lt;i&gt;.wav: the worst score in" in page
+        and page.count("<audio") == page.count("<img") == 2
+    )
     assert (tmp_path / "report/examples/ready_made_0_enhanced.wav").exists()
 
 
@@ -125,7 +128,11 @@ def test_compare_gives_the_t_interval_over_speakers_however_a_file_was_saved(tmp
             [rows[0], *([re.sub(r"(?<=\d)\.(?=\d)", ",", x) for x in r.values()] for r in rows)]
         )
     result = compare(capsys, first, second, f"--output_dir={tmp_path}").check()
-    assert re.search(r"Worse, by 1\.0\d dB fwSSNR\. No detectable difference in PESQ", result.out)
+    assert re.search(
+        r"Worse, by 1\.0\d dB fwSSNR \(95% interval: [\d.]+ to 1\.\d+\)\. "
+        r"No detectable difference in PESQ",
+        result.out,
+    )
     assert "fwSSNR is worse on 24 of 24 files" in result.out and "over 6 speakers" in result.out
     assert "Left out si_sdr" in result.err and "Left out estoi" in result.err
     for row in read_csv(tmp_path / "differences.csv"):

@@ -94,7 +94,9 @@ def test_a_primary_metric_is_the_only_one_tested(tmp_path, report, capsys):
     same = *flags[:2], "--study_primary_metric=SI-SDR"
     assert "after runs" not in helpers.run_here(capsys, "study", *same).check().out
     out = report(tmp_path).check().out
-    assert "after runs" not in out and re.search(r"Better, by 0\.\d+ dB SI-SDR\. Measured too", out)
+    assert "after runs" not in out and re.search(
+        r"Better, by 0\.\d+ dB SI-SDR \(95% interval: [^)]+\)\. Measured too", out
+    )
     tested = [row for row in table(tmp_path, "paired_differences") if row["corrected_p"]]
     assert [row["metric"] for row in tested] == ["si_sdr"] * 2
     assert tested[1]["corrected_p"] == tested[1]["p"]

@@ -11,11 +11,12 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from se_tf.audio import resampling, timeline
+from se_tf.audio import reading, resampling, timeline
 from se_tf.audio.containers import survey
 from se_tf.audio.sound import CUT_OFF, AudioError, Sound
 
 log = logging.getLogger(__name__)
+log.addFilter(lambda _: reading.warns.get())
 
 # No playlists or scripts, which would open other files or the network.
 _FORMATS = "mov,matroska,aac,flac,ogg,mp3,wav,w64,aiff,caf,au,avi,asf,amr,ac3,eac3,mpegts,flv,wv"

@@ -18,7 +18,7 @@ from se_tf.audio import pcm
 from se_tf.cli import command, config, options, process
 from se_tf.cli.arguments import Given
 from se_tf.cli.usage import Usage
-from se_tf.inference import files, stream
+from se_tf.inference import cleaning, files, stream
 from se_tf.media import saving
 from se_tf.models import checkpoints
 from se_tf.storage import atomic
@@ -31,7 +31,8 @@ PIPE = "-"
 
 USAGE = Usage(
     __doc__,
-    """input output attenuation_limit_db checkpoint_dir link_channels overwrite skip_existing
+    """input output attenuation_limit_db checkpoint_dir removed keep_music keep channels
+    link_channels overwrite skip_existing
     bit_rate_kbps keep_high_band pcm_format pcm_rate_hz pcm_channels plugins
     load_evaluate""".split(),
     ["Inference", "load_checkpoint_dir", "Console"],
@@ -47,6 +48,8 @@ def main(given: Given) -> int:
     source, target = absolute(asked.input or ""), absolute(asked.output or "")
     if asked.skip_existing and (piped or asked.overwrite):
         raise InputError("--skip_existing goes with neither a pipe nor --overwrite. Drop one.")
+    if asked.removed and piped:
+        raise InputError("--removed does not go with a pipe. Name files, or drop it.")
     if "input" in piped:
         asked.require("pcm_rate_hz")
     elif unused := given.keys() & {"pcm_rate_hz", "pcm_channels"}:
@@ -59,12 +62,15 @@ def main(given: Given) -> int:
         with _opened(asked, None if "input" in piped else source) as sound:
             layout = asked.pcm_format, sound.format.rate_hz, sound.format.channels
             command.log.info("Raw %s at %d Hz, %d channel(s).", *layout)
-            cleaner = files.Cleaner(model.enhancer, settings.enhancing)
-            enhanced = cleaner.cleaned(sound, None if "input" in piped else source)
+            cleaner = cleaning.Cleaner(model.enhancer, settings.enhancing, settings.sparing)
+            [plan] = cleaner.plans(None if "input" in piped else source, [sound])
+            enhanced = cleaner.cleaned(sound, plan)
             if "output" in piped:
                 pcm.write(sys.stdout.buffer, enhanced.blocks, asked.pcm_format)
             else:
                 _record(enhanced, target, bit_rate or None)
+        for remark in cleaning.remarks([plan], sound.format.channels):
+            command.log.info("%s", remark)
         return 0
     if "pcm_format" in given:
         raise InputError("--pcm_format describes a pipe, and a file keeps its own. Drop it.")
@@ -75,9 +81,11 @@ def main(given: Given) -> int:
         overwrite=asked.overwrite,
         skip_existing=asked.skip_existing,
     )
+    if asked.removed:
+        jobs = files.with_removed(jobs, source, asked.removed, asked.overwrite)
     # TensorFlow spreads one file over the cores by itself.
     at_once = stream.thread_count() if model.folder.runs_on_onnx() else 1
-    cleaner = files.Cleaner(model.enhancer, settings.enhancing)
+    cleaner = cleaning.Cleaner(model.enhancer, settings.enhancing, settings.sparing)
     count = files.enhance_files(cleaner, jobs, bit_rate or None, at_once)
     total = len(jobs.pairs) + len(jobs.left_out)
     skipped = f"; skipped {jobs.done_before} that exist" if jobs.done_before else ""

@@ -25,7 +25,9 @@ def _is_for_mixes(flag: flags.Flag) -> bool:
 
 
 def _is_for_a_model(flag: flags.Flag) -> bool:
-    return flag.key.startswith(("run.", "enhancing.", "model.options.", "scoring.load_evaluate"))
+    return flag.key.startswith(
+        ("run.", "enhancing.", "sparing.", "model.options.", "scoring.load_evaluate")
+    )
 
 
 USAGE = Usage(
@@ -34,7 +36,16 @@ USAGE = Usage(
         *"checkpoint_dir report_dir metrics clean_dir noisy_dir enhanced_dir test_files".split(),
         *(f"{NOISE}test_dirs_or_files", "plugins", "model_rate_hz", "overwrite"),
     ],
-    ["Data", "Mixing", "Inference", "load_checkpoint_dir", "Evaluation", "Enhancing", "Console"],
+    [
+        "Data",
+        "Mixing",
+        "Inference",
+        "load_checkpoint_dir",
+        "Evaluation",
+        "Enhancing",
+        "Leaving alone",
+        "Console",
+    ],
     without=lambda flag: flag.about.is_for_training or flag.key.startswith("train."),
     helps={
         "checkpoint_dir": "The folder of a run or an export, or the word shipped.",
@@ -51,8 +62,9 @@ USAGE = Usage(
 
 def main(given: Given) -> None:
     settings = config.for_trained_model(given)
-    if given.get("remove_lag") and not settings.ready_made.by_side():
-        raise InputError("--remove_lag is for a ready-made set. Give --clean_dir, or drop it.")
+    for name in (name for name in ("remove_lag", "keep", "channels") if given.get(name)):
+        if not settings.ready_made.by_side():
+            raise InputError(f"--{name} is for a ready-made set. Give --clean_dir, or drop it.")
     print(f"\n{evaluating.evaluate_model(settings)}")
 
 

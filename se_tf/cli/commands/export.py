@@ -10,6 +10,7 @@ from se_tf.inference.exporting import folders
 from se_tf.models import checkpoints
 from se_tf.training.trained import TrainedModel
 from se_tf.util.errors import InputError
+from se_tf.util.rates import DEFAULT_RATE_HZ, FULL_BAND_RATE_HZ
 
 USAGE = Usage(
     __doc__,
@@ -35,7 +36,14 @@ def main(given: Given) -> None:
             f"--model_rate_hz={model.asked_rate_hz}: this model works at {spec.rate_hz} Hz, and so "
             "does its export. Drop the flag."
         )
-    folders.write(target, spec.at(model.rate_hz), formats, model.keras_model)
+    if (
+        model.folder.is_shipped
+        and formats == ["onnx"]
+        and model.rate_hz in (DEFAULT_RATE_HZ, FULL_BAND_RATE_HZ)
+    ):
+        folders.copy_shipped(target, model.folder, model.rate_hz)
+    else:
+        folders.write(target, spec.at(model.rate_hz), formats, model.keras_model)
     print(f"Exported {', '.join(formats)} into {target}")
 
 

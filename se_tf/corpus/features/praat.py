@@ -18,6 +18,16 @@ _UNITS = {
     "loudness": "dB",
     "harmonicity": "dB",
 }
+MEANINGS = {
+    "f3_mean": "The mean frequency of the voice's third resonance, or formant. It is higher for "
+    "a shorter vocal tract.",
+    "f0_std": "How much the pitch varies in the utterance, as its standard deviation.",
+    "f0_mean": "The mean pitch.",
+    "f1_mean": "The mean frequency of the first formant, which rises as the mouth opens.",
+    "f2_mean": "The mean frequency of the second formant, which rises as the tongue moves forward.",
+    "loudness": "The mean level of the voiced parts.",
+    "harmonicity": "How periodic the voice is. It is lower for a hoarse or breathy one.",
+}
 FEATURES = tuple(_UNITS)
 PAPER_FEATURES = FEATURES[:2]
 PITCH = {"time_step": 0.01, "pitch_floor": 75.0, "pitch_ceiling": 600.0}
@@ -48,17 +58,19 @@ def measure(samples: np.ndarray, names: Collection[str] = PAPER_FEATURES) -> dic
     times, f0_hz = pitch.xs()[f0_hz > 0], f0_hz[f0_hz > 0]
     if not len(times):
         return values
-    found = {"f0_mean": f0_hz.mean(), "f0_std": f0_hz.std() if len(times) > 1 else math.nan}
+    measured = {"f0_mean": f0_hz.mean(), "f0_std": f0_hz.std() if len(times) > 1 else math.nan}
     if wanted := [name for name in names if name in _FORMANT_NUMBERS]:
         read = sound.to_formant_burg(**FORMANTS).get_value_at_time
-        found |= {name: _mean([read(_FORMANT_NUMBERS[name], t) for t in times]) for name in wanted}
+        measured |= {
+            name: _mean([read(_FORMANT_NUMBERS[name], t) for t in times]) for name in wanted
+        }
     frames = {"time_step": PITCH["time_step"], "minimum_pitch": PITCH["pitch_floor"]}
     if "loudness" in names and len(samples) > _MIN_INTENSITY_SAMPLES:
-        found["loudness"] = _mean(list(map(sound.to_intensity(**frames).get_value, times)))
+        measured["loudness"] = _mean(list(map(sound.to_intensity(**frames).get_value, times)))
     if "harmonicity" in names:
         ratios_db = sound.to_harmonicity_cc(**frames).values[0]
-        found["harmonicity"] = _mean(ratios_db[ratios_db > _NOT_PERIODIC_DB])
-    return {name: float(found.get(name, math.nan)) for name in names}
+        measured["harmonicity"] = _mean(ratios_db[ratios_db > _NOT_PERIODIC_DB])
+    return {name: float(measured.get(name, math.nan)) for name in names}
 
 
 def _mean(readings: list[float] | np.ndarray) -> float:

@@ -102,7 +102,7 @@ def _lhotse(cut: Mapping[str, Any]) -> Item:
     target = (cut.get("custom") or {}).get("target_recording")
     recordings = [target, cut["recording"]] if target else [cut["recording"]]
     channels = cut["channel"] if isinstance(cut["channel"], list) else [cut["channel"]]
-    sources = [
+    sources: list[Any] = [
         next((s for s in x["sources"] if set(channels) <= set(s["channels"])), {})
         for x in recordings
     ]

@@ -1,13 +1,17 @@
 """Fills the folder of an export with a model in the formats that are asked for."""
 
+import contextlib
 import importlib
+import importlib.util
 import logging
-from collections.abc import Callable, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from se_tf import models
 from se_tf.backend import runtime
+from se_tf.inference.onnx_network import session_of
 from se_tf.models import checkpoints
 from se_tf.storage import atomic
 from se_tf.util.errors import InputError, named
@@ -44,13 +48,12 @@ def formats_of(spec: models.ModelSpec, asked: Sequence[str]) -> list[str]:
             f"{named('export_formats', ','.join(asked))}: {cause}. Use "
             f"{', '.join(possible)} or {_KERAS}."
         )
-    return list(dict.fromkeys(names)) or possible
+    is_small_install = not importlib.util.find_spec("tensorflow")
+    return list(dict.fromkeys(names)) or (["onnx"] if is_small_install else possible)
 
 
-def write(
-    target: Path, spec: models.ModelSpec, formats: Sequence[str], load: Callable[[int], "Model"]
-) -> None:
-    """`load` returns the trained network at a rate."""
+@contextlib.contextmanager
+def _filling(target: Path) -> Iterator[Path]:
     taken = InputError(
         f"{named('output_dir', target)}: exists already. Name a new or empty folder."
     )
@@ -59,6 +62,34 @@ def write(
     with atomic.filling(target, last=DESCRIPTION_NAME) as folder:
         if not atomic.is_empty(target):
             raise taken
+        yield folder
+
+
+def copy_shipped(target: Path, shipped: checkpoints.CheckpointFolder, rate_hz: int) -> None:
+    """Exports a shipped model to ONNX at 16 or 48 kHz. The package holds those files already."""
+    wider = shipped.path / checkpoints.FULL_BAND_ONNX_NAME
+    with _filling(target) as folder:
+        shutil.copyfile(
+            wider if rate_hz == FULL_BAND_RATE_HZ else shipped.onnx_path,
+            folder / checkpoints.ONNX_NAME,
+        )
+        if rate_hz < FULL_BAND_RATE_HZ:
+            shutil.copyfile(wider, folder / wider.name)
+        stored = session_of(folder / checkpoints.ONNX_NAME).get_modelmeta().custom_metadata_map
+        about = {
+            name: int(stored[name])
+            for name in sorted(stored.keys() - {"checksum", "piece_samples"})
+        }
+        atomic.write_json(
+            folder / DESCRIPTION_NAME, about | {"format_version": checkpoints.version_for(rate_hz)}
+        )
+
+
+def write(
+    target: Path, spec: models.ModelSpec, formats: Sequence[str], load: Callable[[int], "Model"]
+) -> None:
+    """`load` returns the trained network at a rate."""
+    with _filling(target) as folder:
         model = load(spec.rate_hz)
         from se_tf.inference.exporting import signatures
 

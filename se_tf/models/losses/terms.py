@@ -67,7 +67,7 @@ def stft(pair: Pair) -> Tensor:
     errors = []
     for hop in _STFT_HOPS:
         *both, frames = pair.transformed(hop, 4)
-        estimate, clean = (ops.sqrt(spectra.power(x, 0.0) + _STFT_FLOOR) for x in both)  # type: ignore[arg-type]
+        estimate, clean = (ops.sqrt(spectra.power(x, 0.0) + _STFT_FLOOR) for x in both)
         error, wanted, of_logs = (
             valid_mean(ops.mean(x, axis=2), frames)
             for x in (

@@ -29,6 +29,7 @@ class Metric:
     function: Function  # Of clean and scored `Samples` of one length, and their rate.
     title: str
     _: dataclasses.KW_ONLY
+    meaning: str = ""  # For someone who reads a report.
     unit: str = ""
     decimals: int = 2  # In a report. A study shows smaller differences, with `study_decimals`.
     study_decimals: int = 2

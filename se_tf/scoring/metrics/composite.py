@@ -83,4 +83,6 @@ def composite(clean: Samples, estimate: Samples, rate_hz: int, name: str) -> flo
 
 for _name in _WEIGHTS:
     _function = functools.partial(composite, name=_name)
-    add(Metric(_name, _function, _name.upper(), study_decimals=3, rate_hz=16000))
+    _what = {"csig": "the speech", "cbak": "the background", "covl": "the whole"}[_name]
+    _meaning = f"How listeners would rate {_what}, from 1 to 5."
+    add(Metric(_name, _function, _name.upper(), meaning=_meaning, study_decimals=3, rate_hz=16000))

@@ -54,6 +54,8 @@ for _name in ("sig", "bak", "ovrl"):
             f"dnsmos_{_name}",
             _part(_name),
             f"DNSMOS {_name}",
+            meaning="A network's guess, from 1 to 5, at how listeners would rate "
+            + {"sig": "the speech.", "bak": "the background."}.get(_name, "the whole."),
             study_decimals=3,
             rate_hz=_RATE_HZ,
             needs_reference=False,

@@ -47,5 +47,12 @@ def high_band_db(clean: Samples, estimate: Samples, rate_hz: int) -> float:
     return 10 * math.log10(wanted / (error + 1e-15 * wanted))
 
 
-HIGH_BAND = Metric("high_band", high_band_db, "High band", unit="dB", rate_hz=FULL_BAND_RATE_HZ)
+HIGH_BAND = Metric(
+    "high_band",
+    high_band_db,
+    "High band",
+    meaning="The signal over the error from 8 to 20 kHz, in dB.",
+    unit="dB",
+    rate_hz=FULL_BAND_RATE_HZ,
+)
 add(HIGH_BAND)

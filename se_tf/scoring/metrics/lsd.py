@@ -28,4 +28,13 @@ def lsd(clean: Samples, estimate: Samples, rate_hz: int) -> float:
     return float(sum(np.sqrt(np.square(gap).mean(axis=1)).sum() for gap in gaps) / count)
 
 
-add(Metric("lsd", lsd, "LSD", study_decimals=3, higher_is_better=False))
+add(
+    Metric(
+        "lsd",
+        lsd,
+        "LSD",
+        meaning="The log-spectral distance from the clean speech. Lower is better.",
+        study_decimals=3,
+        higher_is_better=False,
+    )
+)

@@ -44,4 +44,14 @@ def pesq(clean: Samples, estimate: Samples, rate_hz: int) -> float:
     return float(np.mean(scores))
 
 
-add(Metric("pesq", pesq, "PESQ", study_decimals=3, rate_hz=16000, note=_note))
+add(
+    Metric(
+        "pesq",
+        pesq,
+        "PESQ",
+        meaning="The quality that listeners would hear, from 1 (bad) to 4.6 (as the clean speech).",
+        study_decimals=3,
+        rate_hz=16000,
+        note=_note,
+    )
+)

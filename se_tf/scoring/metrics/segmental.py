@@ -80,5 +80,23 @@ def ssnr_db(clean: Samples, estimate: Samples, rate_hz: int) -> float:
     return float(np.clip(by_frame(_snrs_db, clean, estimate), *_FRAME_RANGE_DB).mean())
 
 
-add(Metric("fwssnr", fwssnr_db, "fwSSNR", unit="dB", rate_hz=16000))
-add(Metric("ssnr", ssnr_db, "SSNR", unit="dB", rate_hz=16000))
+add(
+    Metric(
+        "fwssnr",
+        fwssnr_db,
+        "fwSSNR",
+        meaning="The speech over the error in dB, by short frames and weighted bands.",
+        unit="dB",
+        rate_hz=16000,
+    )
+)
+add(
+    Metric(
+        "ssnr",
+        ssnr_db,
+        "SSNR",
+        meaning="The speech over the error in dB, by short frames.",
+        unit="dB",
+        rate_hz=16000,
+    )
+)

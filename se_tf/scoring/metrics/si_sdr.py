@@ -25,4 +25,12 @@ def si_sdr_db(clean: Samples, estimate: Samples) -> float:
     return 10 * math.log10((shared**2 / wanted + _GUARD * found) / (error + _GUARD * found))
 
 
-add(Metric("si_sdr", lambda clean, scored, _: si_sdr_db(clean, scored), "SI-SDR", unit="dB"))
+add(
+    Metric(
+        "si_sdr",
+        lambda clean, scored, _: si_sdr_db(clean, scored),
+        "SI-SDR",
+        meaning="The clean waveform over all that differs from it, in dB, whatever the level.",
+        unit="dB",
+    )
+)

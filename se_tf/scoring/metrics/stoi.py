@@ -74,4 +74,14 @@ def stoi(clean: Samples, estimate: Samples, rate_hz: int, extended: bool) -> flo
 
 for _name in "estoi", "stoi":
     _function = functools.partial(stoi, extended=_name == "estoi")
-    add(Metric(_name, _function, _name.upper(), decimals=3, study_decimals=4, rate_hz=_RATE_HZ))
+    add(
+        Metric(
+            _name,
+            _function,
+            _name.upper(),
+            meaning="How easy the speech is to understand, from 0 to 1.",
+            decimals=3,
+            study_decimals=4,
+            rate_hz=_RATE_HZ,
+        )
+    )

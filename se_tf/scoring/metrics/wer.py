@@ -20,6 +20,7 @@ WER = Metric(
     "wer",
     lambda *_: math.nan,
     "WER",
+    meaning="The percentage of words that a recogniser gets wrong. Lower is better.",
     unit="%",
     decimals=1,
     rate_hz=16000,

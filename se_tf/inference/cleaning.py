@@ -1,0 +1,184 @@
+"""Applies a model to the tracks of a file, and spares what is not to be cleaned."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from se_tf import audio
+from se_tf.inference import classifier, passages
+from se_tf.inference.enhancer import Enhancer
+from se_tf.inference.passages import Passage
+from se_tf.inference.settings import EnhanceSettings, SparingSettings
+from se_tf.media import tags
+from se_tf.util import clock
+from se_tf.util.errors import named
+
+
+@dataclasses.dataclass
+class TrackPlan:
+    """What is done to each channel of one audio track."""
+
+    first_channel: int  # How many the earlier tracks have.
+    groups: list[tuple[int, ...]]  # The channels to clean. Those of a group are linked.
+    spared: list[Passage] = dataclasses.field(default_factory=list)
+    removed: list[Passage] = dataclasses.field(default_factory=list)  # Known once it is cleaned.
+
+    def spare_whole(self, channels: Sequence[int], what: str) -> None:
+        self.spared.append(Passage(tuple(channels), what))
+        rest = (tuple(n for n in group if n not in channels) for group in self.groups)
+        self.groups = list(filter(None, rest))
+
+
+@dataclasses.dataclass(frozen=True)
+class Cleaner:
+    enhancer: Enhancer
+    settings: EnhanceSettings
+    sparing: SparingSettings = dataclasses.field(default_factory=SparingSettings)
+
+    def plans(
+        self,
+        source: audio.Audio | None,
+        sounds: Sequence[audio.Sound],
+        may_stop: Callable[[], None] = lambda: None,
+    ) -> list[TrackPlan]:
+        """`sounds` are the tracks of `source`, which is read once more. A pipe has no source."""
+        plans, count = [], 0
+        for track, sound in enumerate(sounds):
+            channels, links = tuple(range(sound.format.channels)), self.settings.link_channels
+            if links is None and len(channels) > 1:
+                links = (
+                    tags.is_one_scene(Path(source), track, len(channels))
+                    if source
+                    else len(channels) == 2
+                )
+            plans.append(TrackPlan(count, [channels] if links else [(n,) for n in channels]))
+            count += len(channels)
+        seconds = max(sound.frames / sound.format.rate_hz for sound in sounds)
+        self._follow_requests(source, plans, count, seconds)
+        is_changed = self.settings.attenuation_limit_db != 0
+        if source and self.sparing.keep_music and is_changed and seconds >= passages.MIN_SECONDS:
+            self._follow_content(source, plans, may_stop)
+        return plans
+
+    def _follow_requests(
+        self, source: audio.Audio | None, plans: list[TrackPlan], count: int, seconds: float
+    ) -> None:
+        chosen, path = self.sparing.channels, Path(source or "the pipe")
+        if chosen and max(chosen) > count:
+            raise audio.AudioError(path, f"it has {count} channel(s). Correct {named('channels')}.")
+        for plan in plans:
+            channels = [n for group in plan.groups for n in group]
+            if others := [
+                n for n in channels if chosen and plan.first_channel + n + 1 not in chosen
+            ]:
+                plan.spare_whole(others, "as you asked")
+            for start_s, end_s in self.sparing.kept_times():
+                if source and start_s >= seconds:
+                    raise audio.AudioError(
+                        path, f"it ends at {clock.text_of(seconds)}. Correct {named('keep')}."
+                    )
+                plan.spared.append(Passage(tuple(channels), "as you asked", start_s, end_s))
+
+    def _follow_content(
+        self, source: audio.Audio, plans: list[TrackPlan], may_stop: Callable[[], None]
+    ) -> None:
+        is_multitrack = sum(len(plan.groups) for plan in plans) > 1
+        for plan, heard in zip(plans, _heard(source, may_stop), strict=False):
+            if not self.sparing.channels:
+                for channel in [n for group in plan.groups for n in group]:
+                    if passages.is_timecode(heard, channel) and not passages.has_speech(
+                        heard, [channel]
+                    ):
+                        plan.spare_whole([channel], "timecode")
+                for group in list(plan.groups):
+                    if is_multitrack and not passages.has_speech(heard, group):
+                        plan.spare_whole(group, "no speech")
+            for group in plan.groups:
+                plan.spared += passages.music_and_applause(heard, group)
+
+    def cleaned(
+        self,
+        sound: audio.Sound,
+        plan: TrackPlan,
+        on_removed: Callable[[bytes], object] | None = None,
+    ) -> audio.Sound:
+        """`on_removed` gets what is taken out of each block, as float32."""
+        rate_hz, channels = sound.format.rate_hz, [n for group in plan.groups for n in group]
+        settings = dataclasses.replace(self.settings, link_channels=len(plan.groups) == 1)
+        spared = [
+            passage
+            for passage in plan.spared
+            if not passage.is_whole or set(passage.channels) & set(channels)
+        ]
+
+        def pairs() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            """Yields blocks of the input, each with the model's output for the chosen channels."""
+            if not channels:
+                yield from ((block, block[:, :0]) for block in sound.blocks)
+                return
+            stream = self.enhancer.stream(rate_hz, **dataclasses.asdict(settings))
+            waiting = np.zeros((0, sound.format.channels), np.float32)
+            for block in sound.blocks:
+                output, waiting = (
+                    stream.process(block[:, channels]),
+                    np.concatenate([waiting, block]),
+                )
+                yield waiting[: len(output)], output
+                waiting = waiting[len(output) :]
+            yield waiting, stream.flush().reshape(len(waiting), len(channels))
+
+        def blocks() -> Iterator[np.ndarray]:
+            meter, done = passages.Meter(rate_hz, sound.format.channels), 0
+            for before, output in pairs():
+                after = before.copy()
+                after[:, channels] = output
+                if (
+                    shares := passages.input_shares(spared, done, before.shape, rate_hz)
+                ) is not None:
+                    after = shares * before + (1 - shares) * after
+                if on_removed:
+                    on_removed((before - after).tobytes())
+                meter.add(before, after)
+                done += len(before)
+                yield after
+            plan.removed = [passage for group in plan.groups for passage in meter.removed(group)]
+
+        return dataclasses.replace(sound, blocks=filter(len, blocks()))
+
+
+def _heard(source: audio.Audio, may_stop: Callable[[], None]) -> Iterator[classifier.Heard]:
+    def listened(sound: audio.Sound) -> classifier.Heard:
+        def blocks() -> Iterator[np.ndarray]:
+            for block in sound.blocks:
+                may_stop()
+                yield block
+
+        return classifier.listen(dataclasses.replace(sound, blocks=blocks()))
+
+    with audio.without_warnings():  # The pass that cleans it gives them.
+        if isinstance(source, audio.Segment):
+            with audio.opened(source) as sound:
+                each = [listened(sound)]
+        else:
+            with audio.opened_tracks(source) as sounds:
+                each = list(map(listened, sounds))
+    return iter(each)
+
+
+def remarks(plans: Sequence[TrackPlan], count: int) -> Iterator[str]:
+    """Yields a sentence for each passage that was left or nearly removed, of `count` channels."""
+    for plan in plans:
+        for passage in sorted([*plan.spared, *plan.removed], key=lambda p: (p.start_s, p.channels)):
+            numbers = ", ".join(str(plan.first_channel + n + 1) for n in passage.channels)
+            where = f"track {numbers} " if len(passage.channels) < count else ""
+            if passage in plan.spared:
+                yield f"Left {where}as it was {passage.times()} ({passage.what})."
+            else:
+                end = "" if passage.end_s == math.inf else clock.text_of(passage.end_s)
+                keep = named("keep", f"{clock.text_of(passage.start_s)}-{end}")
+                place = f" in {where.strip()}" if where else ""
+                what = f"{passage.what}{place} {passage.times()}"
+                yield f"Removed almost all of {what}. To leave it, give {keep}."

@@ -1,0 +1,132 @@
+"""Whole episodes: what is left as it is, what is named, and what is written as removed."""
+
+import numpy as np
+import pytest
+import soundfile
+
+import se_tf
+from recipes.passages import sounds
+from se_tf import audio
+from se_tf.inference import classifier
+from tests import helpers
+from tests.helpers import hiss, level_db, run_here, write
+
+RATE = 16000
+SPEECH, CROWD = (0.05 * x / x.std() for x in audio.read_channels(helpers.DATA / "pair.wav")[0].T)
+MUSIC = audio.read_mono(helpers.ROOT / "tests/fixtures/audio/music.opus")[: 6 * RATE]
+MUSIC = 0.05 * MUSIC / MUSIC.std()
+NOISY = SPEECH + hiss(0, len(SPEECH), 0.01)
+
+
+def enhance(capsys, folder, samples, *flags, rate=RATE):
+    source = write(folder / "in.wav", samples, rate)
+    result = run_here(capsys, "enhance", source, folder / "out.wav", "--overwrite", *flags).check()
+    return soundfile.read(folder / "out.wav", dtype="float32")[0], result.err
+
+
+def applause():
+    room = hiss(0, 8000) * np.exp(-np.arange(8000) / 1200)
+    claps = sounds.applause(np.random.default_rng(99), [room], 6)
+    return 0.05 * claps / claps.std()
+
+
+@pytest.mark.parametrize(("what", "make"), [("music", lambda: MUSIC), ("applause", applause)])
+def test_a_passage_is_left_and_named_and_the_speech_is_cleaned(tmp_path, capsys, what, make):
+    episode = np.concatenate([make(), NOISY, make()])
+    output, said = enhance(capsys, tmp_path, episode)
+    for part in slice(0, 5 * RATE), slice(-5 * RATE, None):
+        np.testing.assert_array_equal(output[part], episode[part])
+    speech = slice(6 * RATE, -6 * RATE)
+    assert level_db(output[speech] - SPEECH) < level_db(NOISY - SPEECH) - 3
+    assert "Left as it was from 0:00 to 0:0" in said and f"to the end ({what})" in said
+
+    output, said = enhance(capsys, tmp_path, episode, "--nokeep_music")
+    assert level_db(output[: 5 * RATE]) < level_db(MUSIC) - 3 and "Left" not in said
+
+
+def test_speech_over_music_is_cleaned(tmp_path, capsys):
+    mix = SPEECH + 0.4 * MUSIC[: len(SPEECH)]
+    output, said = enhance(capsys, tmp_path, mix)
+    assert level_db(output - SPEECH) < level_db(mix - SPEECH) - 3 and "Left" not in said
+
+
+def test_loud_noise_goes_and_is_named(tmp_path, capsys):
+    output, said = enhance(
+        capsys, tmp_path, np.concatenate([NOISY, hiss(1, 6 * RATE, 0.05), NOISY])
+    )
+    assert level_db(output[5 * RATE : 9 * RATE]) < level_db(SPEECH) - 20
+    assert "Removed almost all of a loud sound from 0:04" in said and "--keep=0:04" in said
+
+
+def test_tracks_without_speech_are_left_unless_they_are_chosen(tmp_path, capsys):
+    rng, seconds = np.random.default_rng(5), len(SPEECH) / RATE
+    tone = 0.1 * np.sin(np.arange(len(SPEECH)) * 2 * np.pi / 16)
+    code = 0.3 * np.resize(sounds.timecode(rng, seconds), len(SPEECH))
+    tracks = np.float32([NOISY, code, tone, hiss(2, len(SPEECH), 0.02), NOISY / 30]).T
+    output, said = enhance(capsys, tmp_path, tracks)
+    assert (output == tracks).all(axis=0).tolist() == [False, True, True, True, False]
+    assert "track 2 as it was throughout (timecode)" in said and "track 4 as" in said
+    output, _ = enhance(capsys, tmp_path, tracks, "--channels", "4-5")
+    assert (output == tracks).all(axis=0).tolist() == [True, True, True, False, False]
+
+
+def test_timecode_beside_a_voice_in_stereo_is_left(tmp_path, capsys):
+    code = 0.3 * np.resize(sounds.timecode(np.random.default_rng(6)), len(SPEECH))
+    output, _ = enhance(capsys, tmp_path, np.stack([NOISY, code], axis=1))
+    np.testing.assert_array_equal(output[:, 1], code)
+    assert level_db(output[:, 0] - SPEECH) < level_db(NOISY - SPEECH) - 3
+
+
+@pytest.mark.parametrize("times", ["0:00-0:01,0:03-", "-1, 0:00:03 – 4.0"])
+def test_kept_times_and_what_was_removed(tmp_path, capsys, times):
+    flags = f"--keep={times}", f"--removed={tmp_path}/gone.wav"
+    output, _ = enhance(capsys, tmp_path, NOISY, *flags)
+    is_same = (output == NOISY).reshape(-1, RATE).mean(axis=1)
+    assert is_same[[0, 3]].min() == 1 and is_same[1:3].max() < 0.05
+    np.testing.assert_allclose(output + soundfile.read(tmp_path / "gone.wav")[0], NOISY, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("flag", "words"),
+    [
+        ("--keep=0:12-0:05", "from start to end"),
+        ("--keep=1:00-", "it ends at 0:04"),
+        ("--channels=0", "count the channels from 1"),
+        ("--channels=2", "it has 1 channel"),
+        ("--removed={}/in.wav", "input"),
+        ("--removed={}/out.wav", "the output too"),
+    ],
+)
+def test_a_bad_request_is_refused(tmp_path, capsys, flag, words):
+    source, target = write(tmp_path / "in.wav", NOISY), tmp_path / "out.wav"
+    assert words in run_here(capsys, "enhance", source, target, flag.format(tmp_path)).refusal()
+    assert not target.exists()
+
+
+def test_what_is_heard_depends_on_neither_blocks_nor_level_nor_the_place_in_the_file():
+    def heard(samples, blocks):
+        kind = audio.FileFormat(RATE, 1, "FLOAT")
+        sound = audio.Sound(kind, len(samples), iter(np.array_split(samples[:, None], blocks)))
+        return classifier.listen(sound).chances
+
+    period = np.concatenate([MUSIC, NOISY])[: 78 * 2048]
+    chances = heard(np.tile(period, 9), 1)
+    np.testing.assert_allclose(heard(0.01 * np.tile(period, 9), 37), chances, atol=2e-3)
+    repeats = chances[: 9 * 78].reshape(9, 78, -1)[1:-1]
+    np.testing.assert_allclose(repeats - repeats[0], 0, atol=2e-3)
+
+
+@pytest.mark.parametrize("rate", [8000, 16000, 22050, 44100, 48000, 96000])
+@pytest.mark.parametrize("shape", [(), (2,)])
+def test_blocks_come_back_at_their_size_and_a_fixed_time_late(rate, shape):
+    enhancer, rng = se_tf.Enhancer.load(), np.random.default_rng(rate)
+    noisy, stream = hiss(0, (rate // 2, *shape)), enhancer.stream(rate)
+    blocks = np.split(noisy, np.sort(rng.integers(len(noisy), size=300)))
+    outputs = list(map(stream.process_block, blocks))
+    assert [x.shape for x in outputs] == [x.shape for x in blocks]
+    assert stream.latency_samples <= 0.04 * rate
+    late, output = np.split(np.concatenate([*outputs, stream.flush()]), [stream.latency_samples])
+    assert not late.any()
+    np.testing.assert_allclose(
+        output, enhancer.enhance(noisy, rate, link_channels=False), atol=1e-5
+    )
