@@ -21,13 +21,13 @@ _MAX_BLOCKS = 50
 
 def candidates(speech: Recordings) -> dict[str, np.ndarray]:
     """The registered features, the CSV's columns of numbers, and the placebo for chance."""
-    found = features.measured(speech, list(features.FEATURES))
+    measured = features.measured(speech, list(features.FEATURES))
     for name in speech.entries[0].columns:
         if name not in _NO_FEATURES and features.has_column(speech.entries, name):
             with contextlib.suppress(InputError):  # A column of notes is no feature.
                 if (values := features.values_of(speech, name)).dtype.kind == "f":
-                    found[name] = values
-    return {features.PLACEBO: features.values_of(speech, features.PLACEBO)} | found
+                    measured[name] = values
+    return {features.PLACEBO: features.values_of(speech, features.PLACEBO)} | measured
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Ranking:
 
 
 def strength(associations: Mapping[str, Association]) -> float:
-    return float(np.mean([abs(found.correlation) for found in associations.values()]))
+    return float(np.mean([abs(association.correlation) for association in associations.values()]))
 
 
 def rank(
@@ -72,14 +72,14 @@ def rank(
     names, blocks = np.unique(speakers, return_inverse=True)
     if (count := sum(map(bool, names))) < paired.MIN_SPEAKERS:
         blocks = np.arange(len(snr_db))
-    found: dict[str, dict[str, Association]] = {}
+    by_feature: dict[str, dict[str, Association]] = {}
     for feature, column in values.items():
         for metric, gain in gains.items():
             used = ~np.isnan(column + gain)
             if used.sum() >= MIN_UTTERANCES and np.ptp(column[used]) and np.ptp(gain[used]):
                 parts = column[used], gain[used], np.nan_to_num(snr_db[used]), blocks[used]
-                found.setdefault(feature, {})[metric] = _association(*parts)
-    ordered = sorted(found.items(), key=lambda item: -strength(item[1]))
+                by_feature.setdefault(feature, {})[metric] = _association(*parts)
+    ordered = sorted(by_feature.items(), key=lambda item: -strength(item[1]))
     return Ranking(dict(ordered), tuple(gains), len(snr_db), count)
 
 
@@ -118,13 +118,17 @@ def table(rankings: Mapping[tuple[str, ...], Ranking], keys: Sequence[str] = ())
         labels=len(keys) + 1,
     )
     for key, ranking in rankings.items():
-        for feature, found in ranking.by_feature.items():
+        for feature, associations in ranking.by_feature.items():
             record: dict[str, object] = dict(zip(keys, key, strict=True))
-            record |= {"feature": feature, "strength": strength(found)}
+            record |= {"feature": feature, "strength": strength(associations)}
             cells = dict.fromkeys(ranking.metrics, "–")
-            for metric, own in found.items():
-                numbers = {"correlation": own.correlation, "low": own.low, "high": own.high}
+            for metric, association in associations.items():
+                numbers = {
+                    "correlation": association.correlation,
+                    "low": association.low,
+                    "high": association.high,
+                }
                 record |= {f"{metric}_{name}": value for name, value in numbers.items()}
                 cells[metric] = "{} [{}, {}]".format(*(signed(x, 2) for x in numbers.values()))
-            result.add([*key, feature, f"{strength(found):.2f}", *cells.values()], record)
+            result.add([*key, feature, f"{strength(associations):.2f}", *cells.values()], record)
     return result

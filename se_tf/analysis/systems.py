@@ -48,16 +48,16 @@ def scores_path(path: Path) -> Path:
     """Of a report's folder, of a run that has one, or of any of its files."""
     folder = path.parent if path.name in report.FILE_NAMES else path
     places = [folder / below / report.FILE_NAMES[0] for below in ("", "report", "scores")]
-    if found := next(filter(Path.is_file, [*places, *[path] * (path.suffix == ".csv")]), None):
-        return found
+    if file := next(filter(Path.is_file, [*places, *[path] * (path.suffix == ".csv")]), None):
+        return file
     raise InputError(f"{path}: holds no scores.csv. Name a --report_dir of se-tf evaluate.")
 
 
 def _check_settings(paths: Sequence[Path]) -> None:
     summaries = (path.with_name(report.FILE_NAMES[1]) for path in paths)
-    found = {p: versioned.read_json(p, report.FORMAT_VERSION) for p in summaries if p.is_file()}
+    contents = {p: versioned.read_json(p, report.FORMAT_VERSION) for p in summaries if p.is_file()}
     for name in _SETTINGS:
-        values = {str(content[name]): path for path, content in found.items() if name in content}
+        values = {str(content[name]): path for path, content in contents.items() if name in content}
         if len(values) > 1:
             listed = " and ".join(f"{value} in {path}" for value, path in values.items())
             raise InputError(f"The reports' {name} is {listed}. Evaluate them with the same flags.")
@@ -65,12 +65,12 @@ def _check_settings(paths: Sequence[Path]) -> None:
 
 def _metrics(reports: Sequence[stored.Scores], wanted: Sequence[str]) -> list[Metric]:
     scored = [
-        [name.removeprefix("enhanced_") for name in own.columns if name.startswith("enhanced_")]
-        for own in reports
+        [name.removeprefix("enhanced_") for name in each.columns if name.startswith("enhanced_")]
+        for each in reports
     ]
     names = [name for name in wanted or dict.fromkeys(itertools.chain(*scored)) if name != "heard"]
     for name in list(names):
-        lacking = [own.path for own, has in zip(reports, scored, strict=True) if name not in has]
+        lacking = [each.path for each, has in zip(reports, scored, strict=True) if name not in has]
         if lacking or name not in METRICS:
             why = f"{lacking[0]} lacks it" if lacking else f"it is not known. {plugin_remedy()}"
             log.warning("Left out %s, as %s.", name, why)
@@ -86,21 +86,21 @@ def compare(
     """The overall differences are one family, and each is corrected for their number."""
     _check_settings(paths)
     reports = [stored.Scores(path) for path in paths]
-    for own in reports:
-        if count := sum("ruins most scores" in note for note in own.texts("note")):
+    for each in reports:
+        if count := sum("ruins most scores" in note for note in each.texts("note")):
             log.warning(
                 "%s: %d file(s) lag, which ruins most scores. Evaluate again, with --remove_lag.",
-                *(own.path, count),
+                *(each.path, count),
             )
     chosen, (first, *keys) = _metrics(reports, wanted), stored.identities(reports)
-    found: list[Difference] = []
+    results: list[Difference] = []
     for label, other, its_keys in zip(labels[1:], reports[1:], keys, strict=True):
         rows = _paired_rows(reports[0], other, first, its_keys)
-        found += _differences(label, reports[0], other, rows, chosen)
-    if not found:
+        results += _differences(label, reports[0], other, rows, chosen)
+    if not results:
         raise InputError("No utterance has a score in both reports. See their missing_reason.")
-    p_values = [d.estimate.p_value() if d.part == _OVERALL else None for d in found]
-    corrected = zip(found, paired.holm(p_values), strict=True)
+    p_values = [d.estimate.p_value() if d.part == _OVERALL else None for d in results]
+    corrected = zip(results, paired.holm(p_values), strict=True)
     return [dataclasses.replace(difference, p_corrected=p) for difference, p in corrected]
 
 
@@ -130,8 +130,10 @@ def _check_mixes(first: stored.Scores, other: stored.Scores, rows: np.ndarray) -
         return np.nan_to_num(abs(first.numbers(column)[rows[0]] - other.numbers(column)[rows[1]]))
 
     ours, theirs = (
-        np.array([re.sub(r".*[\\/]|\.\w*$", "", path) for path in own.texts("noise_filename")])[at]
-        for own, at in zip((first, other), rows, strict=True)
+        np.array([re.sub(r".*[\\/]|\.\w*$", "", path) for path in scores.texts("noise_filename")])[
+            at
+        ]
+        for scores, at in zip((first, other), rows, strict=True)
     )
     for what, differs in {
         "SNR": gaps("snr_db") > _SAME_SNR_DB,
@@ -157,18 +159,21 @@ def _differences(
     chosen: Sequence[Metric],
 ) -> Iterator[Difference]:
     def texts(column: str) -> np.ndarray:
-        own, others = np.array(first.texts(column))[rows[0]], np.array(other.texts(column))[rows[1]]
-        return np.where(own != "", own, others)
+        members, others = (
+            np.array(first.texts(column))[rows[0]],
+            np.array(other.texts(column))[rows[1]],
+        )
+        return np.where(members != "", members, others)
 
     snr_db = np.fmax(first.numbers("snr_db")[rows[0]], other.numbers("snr_db")[rows[1]])
     parts = {_OVERALL: np.ones(rows.shape[1], bool)}
-    parts |= {f"{name} dB": own for name, own in snr_bands(snr_db).items()}
-    parts |= {f"in {name}": own for name, own in noise_kinds(texts("noise_folder")).items()}
+    parts |= {f"{name} dB": members for name, members in snr_bands(snr_db).items()}
+    parts |= {f"in {name}": members for name, members in noise_kinds(texts("noise_folder")).items()}
     sets, speakers = texts("set"), np.array(list(map(tables.label_key, texts("speaker"))))
     for name, metric in itertools.product(dict.fromkeys(sets.tolist()), chosen):
         before, after = (
-            own.numbers(f"enhanced_{metric.name}")[at]
-            for own, at in zip((first, other), rows, strict=True)
+            members.numbers(f"enhanced_{metric.name}")[at]
+            for members, at in zip((first, other), rows, strict=True)
         )
         weights = np.ones(len(before))
         if metric.weight_column:
@@ -176,7 +181,7 @@ def _differences(
         is_scored = (sets == name) & ~np.isnan(before + after + weights)
         if lost := ((sets == name) & ~is_scored).sum():
             log.warning("%s: %d file(s) lack %s here or in the first.", label, lost, metric.title)
-        for part, used in ((part, own & is_scored) for part, own in parts.items()):
+        for part, used in ((part, members & is_scored) for part, members in parts.items()):
             if used.any():
                 change, count = (after - before)[used], len(set(speakers[used]) - {""})
                 clusters = speakers[used] if count >= paired.MIN_SPEAKERS else range(len(change))
@@ -189,11 +194,11 @@ def _differences(
                 )
 
 
-def verdicts(found: Sequence[Difference], baseline: str) -> Iterator[str]:
-    overall = [difference for difference in found if difference.part == _OVERALL]
+def verdicts(differences: Sequence[Difference], baseline: str) -> Iterator[str]:
+    overall = [difference for difference in differences if difference.part == _OVERALL]
     for (system, name), items in itertools.groupby(overall, lambda d: (d.system, d.set)):
-        own, sentences = list(items), []
-        tested = [d for d in own if d.p_corrected is not None]
+        of_system, sentences = list(items), []
+        tested = [d for d in of_system if d.p_corrected is not None]
         moved = [d for d in tested if (d.p_corrected or 0) < paired.ALPHA]
         for word, is_better in ("Better", True), ("Worse", False):
             if amounts := [
@@ -208,7 +213,7 @@ def verdicts(found: Sequence[Difference], baseline: str) -> Iterator[str]:
         for d in (d for d in tested if max(d.better, d.worse) >= _LOPSIDED * max(d.files, 5)):
             word, count = ("better", d.better) if d.better > d.worse else ("worse", d.worse)
             sentences.append(f"{d.metric.title} is {word} on {count} of {d.files} files.")
-        speakers = max(d.speakers for d in own)
+        speakers = max(d.speakers for d in of_system)
         if not tested:
             sentences.append("No verdict: one file cannot tell chance from an effect.")
         elif speakers < paired.MIN_SPEAKERS:
@@ -221,7 +226,7 @@ def verdicts(found: Sequence[Difference], baseline: str) -> Iterator[str]:
         yield f"{system} against {baseline}, on {name}: {' '.join(sentences)}"
 
 
-def overall_table(found: Sequence[Difference]) -> Table:
+def overall_table(differences: Sequence[Difference]) -> Table:
     header = ["system", "set", "metric", "files", "first", "difference", "95% interval"]
     table = Table(
         "differences",
@@ -229,7 +234,7 @@ def overall_table(found: Sequence[Difference]) -> Table:
         [*header, "better", "worse", "corrected p"],
         labels=3,
     )
-    for d in (difference for difference in found if difference.part == _OVERALL):
+    for d in (difference for difference in differences if difference.part == _OVERALL):
         digits, counts = d.metric.study_decimals, (str(d.better), str(d.worse))
         numbers = signed(d.baseline, digits).lstrip("+"), signed(d.estimate.mean, digits)
         cells = [d.system, d.set, d.metric.title, str(d.files), *numbers]
@@ -238,8 +243,8 @@ def overall_table(found: Sequence[Difference]) -> Table:
     return table
 
 
-def parts_table(found: Sequence[Difference]) -> Table:
-    chosen = list({d.metric.name: d.metric for d in found}.values())
+def parts_table(differences: Sequence[Difference]) -> Table:
+    chosen = list({d.metric.name: d.metric for d in differences}.values())
     table = Table(
         "differences_by_part",
         "The same by SNR and by noise, with 95% intervals. These describe, and test nothing.",
@@ -247,16 +252,16 @@ def parts_table(found: Sequence[Difference]) -> Table:
         labels=3,
     )
     lines: dict[tuple[str, ...], dict[str, Difference]] = {}
-    for d in (difference for difference in found if difference.part != _OVERALL):
+    for d in (difference for difference in differences if difference.part != _OVERALL):
         lines.setdefault((d.system, d.set, d.part), {})[d.metric.name] = d
         table.records.append(_record(d))
-    for labels, own in lines.items():
+    for labels, line in lines.items():
         cells = dict.fromkeys((metric.name for metric in chosen), "–")
-        for name, d in own.items():
+        for name, d in line.items():
             digits = d.metric.decimals
             interval = f" {span(d.estimate.interval(), digits)}" * (d.files > 1)
             cells[name] = signed(d.estimate.mean, digits) + interval
-        table.rows.append([*labels, str(max(d.files for d in own.values())), *cells.values()])
+        table.rows.append([*labels, str(max(d.files for d in line.values())), *cells.values()])
     return table
 
 

@@ -66,7 +66,7 @@ def shares(gradients: np.ndarray, labels: Mapping[str, np.ndarray]) -> dict[str,
     products, blocks = scaled @ scaled.T, np.arange(len(scaled)) % _BLOCKS
     if not np.trace(products) > 0:
         raise InputError("The model's gradients are zero or not finite. Use another checkpoint.")
-    found = {}
+    shares = {}
     for name, groups in labels.items():
         if 1 < (count := len(np.unique(groups))) <= len(groups) // 2:
             kept = (blocks != block for block in range(_BLOCKS))
@@ -74,8 +74,8 @@ def shares(gradients: np.ndarray, labels: Mapping[str, np.ndarray]) -> dict[str,
             critical = -special.stdtrit(_BLOCKS - 1, paired.ALPHA / 2)
             margin = float(critical * np.sqrt((_BLOCKS - 1) * np.var(others)))
             share = _omega_squared(products, groups)
-            found[name] = Share(share, share - margin, share + margin, count)
-    return dict(sorted(found.items(), key=lambda item: -item[1].share))
+            shares[name] = Share(share, share - margin, share + margin, count)
+    return dict(sorted(shares.items(), key=lambda item: -item[1].share))
 
 
 def measure(
@@ -109,16 +109,22 @@ def candidates(batches: "Batches", count: int, parts: int) -> dict[str, np.ndarr
     epochs = range(-(-count // (batches.steps_per_epoch * batches.batch_size)))
     rows = np.concatenate([batches.plan(epoch)[0] for epoch in epochs])[:count]
     used, places = np.unique(rows, return_inverse=True)
-    values = {name: own[places] for name, own in _of_speech(batches.split.part(used))}
+    values = {
+        name: per_example[places] for name, per_example in _of_speech(batches.split.part(used))
+    }
     drawn = [batches.mix_features(epoch) for epoch in epochs]
     for name in drawn[0]:  # A column of the same name comes first, as in training.
-        values.setdefault(name, np.concatenate([own[name] for own in drawn])[:count])
+        values.setdefault(
+            name, np.concatenate([per_example[name] for per_example in drawn])[:count]
+        )
     labels = {}
-    for name, own in values.items():
-        if own.dtype.kind != "f":
-            labels[name] = own
-        elif len(known := own[~np.isnan(own)]) >= parts and np.ptp(known.round(3)):
-            labels[name] = strata.stratify(own.ravel(), parts).groups.reshape(own.shape)
+    for name, per_example in values.items():
+        if per_example.dtype.kind != "f":
+            labels[name] = per_example
+        elif len(known := per_example[~np.isnan(per_example)]) >= parts and np.ptp(known.round(3)):
+            labels[name] = strata.stratify(per_example.ravel(), parts).groups.reshape(
+                per_example.shape
+            )
     return labels
 
 
@@ -129,36 +135,36 @@ def _of_speech(split: Split) -> Iterator[tuple[str, np.ndarray]]:
             yield name, features.values_of(split.speech, name)
 
 
-def table(found: Mapping[str, Share], batch_size: int) -> Table:
+def table(shares: Mapping[str, Share], batch_size: int) -> Table:
     result = Table(
         "gradient_variance",
         "The share of the gradient's variance that lies between the strata, above chance.",
         ["strata", "groups", "share, %", "95% interval", f"a batch of {batch_size} equals"],
         labels=1,
     )
-    for name, own in found.items():
-        size, *ends = own.batch_sizes(batch_size)
-        numbers = signed(100 * own.share, 2), span((100 * own.low, 100 * own.high), 2)
-        record: dict[str, object] = {"strata": name, **vars(own), "batch_size": batch_size}
+    for name, share in shares.items():
+        size, *ends = share.batch_sizes(batch_size)
+        numbers = signed(100 * share.share, 2), span((100 * share.low, 100 * share.high), 2)
+        record: dict[str, object] = {"strata": name, **vars(share), "batch_size": batch_size}
         record |= zip(("equal_batch", "equal_low", "equal_high"), (size, *ends), strict=True)
-        result.add([name, str(own.groups), *numbers, f"{size:.2f}"], record)
+        result.add([name, str(share.groups), *numbers, f"{size:.2f}"], record)
     return result
 
 
-def in_words(found: Mapping[str, Share], batch_size: int) -> str:
-    placebo = found.get(features.PLACEBO)
+def in_words(shares: Mapping[str, Share], batch_size: int) -> str:
+    placebo = shares.get(features.PLACEBO)
     beside = f" The placebo has {signed(100 * placebo.share, 2)}%." if placebo else ""
     sizes = {
-        name: own.batch_sizes(batch_size)
-        for name, own in found.items()
-        if own.low > 0 and own is not placebo
+        name: share.batch_sizes(batch_size)
+        for name, share in shares.items()
+        if share.low > 0 and share is not placebo
     }
     if not sizes:
         return f"No candidate removes a detectable share of the variance.{beside}"
     name = max(sizes, key=sizes.__getitem__)
     size, low, high = sizes[name]
     return (
-        f"The best is {name}, with {100 * found[name].share:.2f}% of the variance.{beside} A batch "
-        f"of {batch_size} that is stratified by it gives as steady a gradient as a random batch of "
-        f"{size:.2f} ({low:.2f} to {high:.2f})."
+        f"The best is {name}, with {100 * shares[name].share:.2f}% of the variance.{beside} "
+        f"A batch of {batch_size} that is stratified by it gives as steady a gradient as a random "
+        f"batch of {size:.2f} ({low:.2f} to {high:.2f})."
     )

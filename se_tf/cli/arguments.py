@@ -157,14 +157,16 @@ def read_flagfile(path: Path) -> list[str]:
             words = _words(line)
         except ValueError as error:
             raise InputError(f"{path}, line {number}: {error}. Check its quotes.") from None
-        for word in words if "'" not in line else ():
+        arguments += words
+        if "'" in line:
+            continue
+        for word in words:
             value = word.split("=", 1)[-1]
             if not os.path.lexists(value) and (left := _SHELL.search(os.path.expandvars(value))):
                 raise InputError(
                     f"{path}, line {number}: {left[0]} has no value here. Export it as a variable "
                     "or write the value out; to keep the $, put the value in single quotes."
                 )
-        arguments += words
     return arguments
 
 

@@ -108,26 +108,26 @@ def sort_folder(folder: Path, suffixes: frozenset[str]) -> tuple[list[Path], lis
     Hidden files are neither.
     """
     files, others = list(_walk(folder)), _OTHER_MEDIA - suffixes
-    found = [path for path in files if path.suffix.lower() in suffixes]
-    return found, [path for path in files if path.suffix.lower() in others]
+    matching = [path for path in files if path.suffix.lower() in suffixes]
+    return matching, [path for path in files if path.suffix.lower() in others]
 
 
 def list_folder(folder: Path, suffixes: frozenset[str] = SUFFIXES) -> list[Path]:
     """Every audio file below `folder`, with a warning about those of kinds that are left out."""
-    found, others = sort_folder(folder, suffixes)
+    audio_files, others = sort_folder(folder, suffixes)
     advice = (
         f"{len(others)} file(s) such as {others[0].name} cannot be read; "
         "convert .raw with se-tf normalize-noise and the others with ffmpeg."
         if others
         else "Put WAV, FLAC, Ogg, MP3 or M4A files in it."
     )
-    if not found:
+    if not audio_files:
         for path in _walk(folder):
             foreign.refuse(path)
         raise InputError(f"{folder}: no audio files in this folder. {advice}")
     if others:
         log.warning("%s: %s", folder, advice)
-    return found
+    return audio_files
 
 
 def _walk(root: Path) -> Iterator[Path]:

@@ -116,10 +116,10 @@ def load(
         for role, entries in roles.items():
             if not entries and getattr(sources[name], role):
                 raise InputError(f"Every file of the {name} {role} is bad. Give usable files.")
-        found = {
+        by_kind = {
             role: Recordings(roles[role], stores[kind]) for role, kind in _STORE_OF_ROLE.items()
         }
-        splits[name] = Split(name, **found, wants_noise=_noise_flags(roles["speech"]))
+        splits[name] = Split(name, **by_kind, wants_noise=_noise_flags(roles["speech"]))
         log.info("%s: %s.", name.capitalize(), _summary(splits[name]))
     if check_overlap:
         warn_of_overlap(splits)
@@ -173,7 +173,7 @@ def _decode_all(
     }
     keep = settings.decoder == "soundfile"
     if keep:
-        store.check_memory({f"{k}_cache": sum(found.values()) for k, found in lengths.items()})
+        store.check_memory({f"{k}_cache": sum(sizes.values()) for k, sizes in lengths.items()})
     return {
         kind: store.decode(lengths[kind], rate_hz, faults, kind, keep)
         if cache is None
@@ -224,9 +224,9 @@ def _noise_flags(entries: list[Entry]) -> np.ndarray:
 
 def _summary(split: Split) -> str:
     return "; ".join(
-        f"{role.replace('_', ' ')} {len(found)} file(s), {found.seconds / 60:.1f} min"
-        for role, found in split.roles()
-        if found
+        f"{role.replace('_', ' ')} {len(stored)} file(s), {stored.seconds / 60:.1f} min"
+        for role, stored in split.roles()
+        if stored
     )
 
 

@@ -86,14 +86,14 @@ def with_removed(jobs: Jobs, source: Path, target: Path, overwrite: bool) -> Job
 def _mirrored(source: Path, target: Path) -> tuple[list[tuple[Path, Path]], list[Path]]:
     if target.is_file():
         raise InputError(f"--output={target}: this is a file, but --input is a folder. Name one.")
-    found, left_out = listing.sort_folder(source, audio.SUFFIXES)
-    if not found and not left_out:
+    recordings, left_out = listing.sort_folder(source, audio.SUFFIXES)
+    if not recordings and not left_out:
         raise InputError(f"{source}: no audio files in this folder. Check the path.")
     # Nothing tells an earlier run's outputs from the user's own recordings.
-    inside = [path for path in found if path.is_relative_to(target)]
+    inside = [path for path in recordings if path.is_relative_to(target)]
     if inside and target != source and target.is_relative_to(source):
         raise InputError(f"{inside[0]}: this is an input, and --output holds it. Use a new folder.")
-    return [(path, target / path.relative_to(source)) for path in found], left_out
+    return [(path, target / path.relative_to(source)) for path in recordings], left_out
 
 
 def check_output(path: Path) -> None:

@@ -77,7 +77,10 @@ class HighBandResampler:
         samples = (self._sent + np.arange(count + 1)) * self._ratio + _LEAD_SAMPLES
         places = samples / _BLOCK_SAMPLES - self._first_gain
         known = np.arange(len(self._gains))
-        gains = np.stack([np.interp(places[:-1], known, own) for own in self._gains.T], axis=1)
+        gains = np.stack(
+            [np.interp(places[:-1], known, channel_gains) for channel_gains in self._gains.T],
+            axis=1,
+        )
         done = min(int(places[-1]), len(known) - 1)
         self._gains, self._first_gain = self._gains[done:], self._first_gain + done
         self._sent += count

@@ -91,7 +91,10 @@ def write(
             raise UnsuitableError(f"this format cannot hold {held}") from None
         if blocks is None:
             return
-        packets = [_encoded(track, own) for track, own in zip(tracks, blocks, strict=True)]
+        packets = [
+            _encoded(track, track_blocks)
+            for track, track_blocks in zip(tracks, blocks, strict=True)
+        ]
         packets += [copying.packets(old, copies)] if old and copies else []
         for packet in heapq.merge(*packets, key=_time_of):
             # ADTS cannot say that the encoder's first frame is only its delay.
@@ -144,7 +147,7 @@ def _add_streams(
             continue
         added.disposition = stream.disposition
         if muxer.has_tracks and "ogg" not in old.format.name:  # Ogg's are those of the file.
-            added.metadata.update(tags.lasting(stream.metadata))
+            added.metadata.update(tags.still_true(stream.metadata))
         if muxer.name in ("mp4", "mov") and (name := stream.metadata.get("handler_name")):
             added.metadata["handler_name"] = tags.readable(name)  # Editors show it.
     if muxer.name == "matroska":

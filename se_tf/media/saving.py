@@ -160,8 +160,8 @@ def _report(
         if track.written_hz != track.format.rate_hz:
             lost.append(f"the sample rate, which is now {track.written_hz} Hz")
     # A variable rate falls far below the asked one in pauses, so only a wide miss is a refusal.
-    if bit_rate and not 0.4 < (found := tags.read(draft).bit_rate(0)) / bit_rate < 1.5:
-        lost.append(f"to {bit_rate // 1000} kb/s, as this format gave {found // 1000}")
+    if bit_rate and not 0.4 < (written_rate := tags.read(draft).bit_rate(0)) / bit_rate < 1.5:
+        lost.append(f"to {bit_rate // 1000} kb/s, as this format gave {written_rate // 1000}")
     if lost:
         log.warning("%s: could not keep %s.", path, ", ".join(lost))
 

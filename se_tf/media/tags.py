@@ -109,7 +109,7 @@ def readable(text: str) -> str:
     return text.translate(_STRAY_BYTES)
 
 
-def lasting(tags: Mapping[str, str]) -> dict[str, str]:
+def still_true(tags: Mapping[str, str]) -> dict[str, str]:
     kept = (key for key in tags if not _PASSING.match(key) and tags[key] not in ("", "und"))
     return {readable(key): readable(tags[key]) for key in kept}
 
@@ -118,9 +118,9 @@ def read(path: Path) -> Source:
     extras = [c.name for c in chunks.extras(path) if c.name not in _READ_CHUNKS]
     contents: list[tuple[str, object]] = [(f"the chunk {n.decode().strip()}", n) for n in extras]
     with contextlib.suppress(av.FFmpegError), demuxing.open_container(path) as container:
-        tracks, tags = survey.tracks_of(container), lasting(container.metadata)
+        tracks, tags = survey.tracks_of(container), still_true(container.metadata)
         if container.format.name == "ogg" and tracks:
-            tags |= lasting(tracks[0].metadata)
+            tags |= still_true(tracks[0].metadata)
         covers = []
         for stream in filter(is_cover, container.streams):
             kind = stream.codec_context.name.replace("mjpeg", "jpeg")
@@ -132,7 +132,7 @@ def read(path: Path) -> Source:
         layouts = [re.sub(r"^\d+ channels$", "", name) for name in layouts]
         chapters: list[Any] = container.chapters()
         for chapter in chapters:
-            chapter["metadata"] = lasting(chapter.get("metadata", {}))
+            chapter["metadata"] = still_true(chapter.get("metadata", {}))
         is_mp4 = container.format.name.startswith("mov")
         described = boxes.descriptions(path) if is_mp4 else []
         kinds = dict(enumerate(description[:4] for description in described))
@@ -160,8 +160,8 @@ def read(path: Path) -> Source:
             t.codec_context.name.startswith("pcm") and kinds.get(t.index) not in (b"ipcm", b"fpcm")
             for t in tracks * is_mp4
         )
-        found = tuple(covers), tuple(layouts), tuple(contents), tuple(texts)
-        return Source(path, is_mp4, has_quicktime_pcm, tags, chapters, *found)
+        details = tuple(covers), tuple(layouts), tuple(contents), tuple(texts)
+        return Source(path, is_mp4, has_quicktime_pcm, tags, chapters, *details)
     return Source(path, contents=tuple(contents))
 
 
@@ -175,9 +175,13 @@ def is_one_scene(path: Path, track: int, channels: int) -> bool:
 
 def lost(source: Source, target: Path) -> list[str]:
     """Names what `target` lacks. Formats have their own names for a tag, so values are compared."""
-    found = read(target)
-    names = [name for name, text in source.texts if all(text != own for _, own in found.texts)]
-    kept = [value for _, value in found.contents] + ["audio"] * (not found.layouts)
+    written = read(target)
+    names = [
+        name
+        for name, text in source.texts
+        if all(text != kept_text for _, kept_text in written.texts)
+    ]
+    kept = [value for _, value in written.contents] + ["audio"] * (not written.layouts)
     for name, value in source.contents:
         if value in kept:
             kept.remove(value)
@@ -215,10 +219,10 @@ def _has_video(source: Source) -> bool:
 
 def _tagged(path: Path) -> Any:
     with contextlib.suppress(mutagen.MutagenError), open(path, "rb") as file:
-        found = mutagen.File(file)
-        if found is not None:
-            found.filename = str(path)
-        return found
+        parsed = mutagen.File(file)
+        if parsed is not None:
+            parsed.filename = str(path)
+        return parsed
     return None
 
 
@@ -238,7 +242,9 @@ def _carry_comments(source: Source, old: Any, new: Any) -> None:
             start = f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
             comments += [(f"CHAPTER{number:03}", start)]
             comments += [(f"CHAPTER{number:03}NAME", chapter["metadata"].get("title", ""))]
-    own = [(key, value) for key, value in new.tags or () if key.upper().startswith("WAVEFORMAT")]
+    wave_tags = [
+        (key, value) for key, value in new.tags or () if key.upper().startswith("WAVEFORMAT")
+    ]
     is_flac, picture_key = isinstance(new, flac.FLAC), "METADATA_BLOCK_PICTURE"
     has_pictures = any(key.upper() == picture_key for key, _ in comments)
     if is_flac:  # Its muxer has stored the covers.
@@ -252,5 +258,5 @@ def _carry_comments(source: Source, old: Any, new: Any) -> None:
     if new.tags is None:
         new.add_tags()
     is_valid = re.compile(r"[ -<>-}]+").fullmatch
-    new.tags[:] = own + [(k, v) for k, v in comments if is_valid(k) and not _PASSING.match(k)]
+    new.tags[:] = wave_tags + [(k, v) for k, v in comments if is_valid(k) and not _PASSING.match(k)]
     new.save()

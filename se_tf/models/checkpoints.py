@@ -148,7 +148,7 @@ class CheckpointFolder:
 
     def write_state(self, step: int, arrays: Arrays, header: dict[str, Any], keep: int) -> None:
         _write_archive(self.path / f"state-{step:010d}.npz", arrays, header, _STATE_VERSION)
-        for old in self.states()[:-keep] if keep else ():
+        for old in self.states()[:-keep]:  # With a `keep` of 0, that is none.
             old.unlink()
 
     def read_identity(self) -> dict[str, Any]:

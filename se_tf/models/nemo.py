@@ -174,7 +174,9 @@ def _differences(config: Mapping[str, Any], rules: Mapping[str, _Rule]) -> Itera
             yield f"{origin}, not {rule.wanted}"
     known = {*rules, *_INHERITED.values()}
     for part in _CLOSED:
-        for key in config[part] if isinstance(config.get(part), Mapping) else ():
+        if not isinstance(config.get(part), Mapping):
+            continue
+        for key in config[part]:
             # Keys such as `_convert_` are Hydra's.
             if f"{part}.{key}" not in known and not str(key).startswith("_"):
                 yield f"{part}.{key} is unknown here"

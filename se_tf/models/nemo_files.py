@@ -85,10 +85,10 @@ def read_config(content: bytes) -> dict[str, Any]:
         whole: Any = OmegaConf.create(content.decode("utf-8-sig"))
         model = whole.get("model", whole.get("cfg", whole))
         # Data sets' settings may refer to what only the training machine had.
-        found = {key: value for key in nemo.SECTIONS if (value := model.get(key)) is not None}
+        sections = {key: value for key in nemo.SECTIONS if (value := model.get(key)) is not None}
         return {
             key: OmegaConf.to_container(part, resolve=True) if OmegaConf.is_config(part) else part
-            for key, part in found.items()
+            for key, part in sections.items()
         }
     except (*unreadable, AttributeError, OSError, TypeError, ValueError):
         raise InputError(

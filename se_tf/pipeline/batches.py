@@ -316,8 +316,10 @@ class Batches:
         recorded = self._with_effects("speech", drawn["noisy"], drawn) if "noisy" in drawn else None
         heard = self._with_effects("noisy_speech", target, drawn)
         for effect in (effect for effect in self._planner.effects if effect.target):
-            own = drawn[key_of(effect)]
-            target = tf.unstack(applying.applied(effect.target, tf.stack(target), lengths, own))
+            effect_draws = drawn[key_of(effect)]
+            target = tf.unstack(
+                applying.applied(effect.target, tf.stack(target), lengths, effect_draws)
+            )
         if heard is not drawn["audio"]:
             # The whole utterance is taken to change in level as the window that is at hand did.
             before, after = (

@@ -49,12 +49,12 @@ def score(
     estimate = _checked("estimate", estimate)
     if clean is not None:
         clean, estimate = _aligned(_checked("clean", clean), estimate, sample_rate_hz, remove_lag)
-    found = all_metrics.score(clean, estimate, [m for m in chosen if m is not WER], sample_rate_hz)
+    values = all_metrics.score(clean, estimate, [m for m in chosen if m is not WER], sample_rate_hz)
     if WER in chosen:
         listener = recognition.loaded(recognizer, recognizer_language)
-        found[WER.name] = listener.score(estimate, sample_rate_hz, transcript or "")[0]
+        values[WER.name] = listener.score(estimate, sample_rate_hz, transcript or "")[0]
     scores = dict.fromkeys((metric.name for metric in chosen), math.nan)
-    for name, value in found.items():
+    for name, value in values.items():
         if isinstance(value, str):
             log.warning("No %s score: %s.", name, value)
         else:

@@ -17,7 +17,7 @@ def in_samples(clean: Samples, signal: Samples, rate_hz: int) -> int | None:
     """
     energies = [block @ block for block in signals.blocks(clean)]
     start = int(np.argmax(energies)) * signals.LONG_SAMPLES
-    x, y = (signals.part(own, start, start + signals.LONG_SAMPLES) for own in (clean, signal))
+    x, y = (signals.part(side, start, start + signals.LONG_SAMPLES) for side in (clean, signal))
     if signals.fault(x) or signals.fault(y):
         return 0
     x, y = x - x.mean(), y - y.mean()

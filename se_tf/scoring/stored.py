@@ -54,7 +54,9 @@ def identities(reports: Sequence[Scores]) -> list[list[Identity]]:
         for report in reports
     ]
 
-    stems = [[(*file[:-1], file[-1].rpartition(".")[0].lower()) for file in own] for own in files]
+    stems = [
+        [(*file[:-1], file[-1].rpartition(".")[0].lower()) for file in paths] for paths in files
+    ]
     if all(len(set(a)) == len(set(b)) for a, b in zip(stems, files, strict=True)):
         files = stems  # One set may be FLAC, and the other its copy as WAV.
 
@@ -62,14 +64,14 @@ def identities(reports: Sequence[Scores]) -> list[list[Identity]]:
         return file[0], *file[1:][-depth:]
 
     depth = 1
-    while any(len({ending(file, depth) for file in own}) < len(set(own)) for own in files):
+    while any(len({ending(file, depth) for file in paths}) < len(set(paths)) for paths in files):
         depth += 1
-    found = []
-    for report, own in zip(reports, files, strict=True):
+    reasons = []
+    for report, paths in zip(reports, files, strict=True):
         keys: list[Identity] = [()] * len(report)
         seen: collections.Counter[Identity] = collections.Counter()
         for row in np.argsort(np.nan_to_num(report.numbers("snr_db"), nan=math.inf), kind="stable"):
-            seen[key := ending(own[row], depth)] += 1
+            seen[key := ending(paths[row], depth)] += 1
             keys[row] = (*key, seen[key])
-        found.append(keys)
-    return found
+        reasons.append(keys)
+    return reasons

@@ -158,6 +158,8 @@ def _identity(path: Path) -> object:
 def protect_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuses outputs that would replace an input, under any of its names."""
     existing = {identity: path for path in outputs if (identity := _identity(path))}
-    for path in inputs if existing else ():
+    if not existing:
+        return
+    for path in inputs:
         if clash := existing.get(_identity(path)):
             raise InputError(f"{clash}: this is an input and would be lost. Write somewhere else.")

@@ -56,11 +56,11 @@ def database(path: Path, version: int, *tables: str) -> Iterator[sqlite3.Connect
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with contextlib.closing(sqlite3.connect(path, timeout=600)) as connection:
-            found = connection.execute("PRAGMA user_version").fetchone()[0]
-            checked(path, {"format_version": found}, version)
+            stored = connection.execute("PRAGMA user_version").fetchone()[0]
+            checked(path, {"format_version": stored}, version)
             for table in tables:
                 connection.execute(f"CREATE TABLE IF NOT EXISTS {table}")
-            if found == 0:
+            if stored == 0:
                 connection.execute(f"PRAGMA user_version = {version}")
             yield connection
     except sqlite3.DatabaseError as error:

@@ -76,7 +76,7 @@ def load(
     labels = {"speaker": speakers, "group": _groups(speech.entries, group_by)}
     values = ranking.candidates(speech)
     assigned = folds.assign(speech.entries, labels["group"], count, seed) if cut else None
-    found = []
+    parts = []
     for number in range(1, count + 1):
         sets, rows = loaded, np.arange(len(speech))
         if assigned is not None:
@@ -86,9 +86,11 @@ def load(
                 sets["dev"] = sets["dev"].part(np.arange(len(sets["dev"].speech))[: dev.limit])
             splits.warn_of_overlap(sets)
         own_labels = {name: [cells[row] for row in rows] for name, cells in labels.items()}
-        own = {k: [None if np.isnan(x) else x for x in v[rows].tolist()] for k, v in values.items()}
-        found.append(Fold(number if cut else None, sets, tuple(cut), own_labels, own))
-    return found
+        per_row = {
+            k: [None if np.isnan(x) else x for x in v[rows].tolist()] for k, v in values.items()
+        }
+        parts.append(Fold(number if cut else None, sets, tuple(cut), own_labels, per_row))
+    return parts
 
 
 def _warn_of_few_speakers(entries: Sequence[Entry]) -> None:
@@ -136,5 +138,5 @@ def strata_of(test: Recordings, trained: Strata) -> list[str]:
     values = features.values_of(test, name)
     if values.dtype.kind != "f":
         return [""] * len(test)
-    found = np.searchsorted(trained.boundaries, values)
-    return ["" if np.isnan(v) else f"Q{q + 1}" for v, q in zip(values, found, strict=True)]
+    groups = np.searchsorted(trained.boundaries, values)
+    return ["" if np.isnan(v) else f"Q{q + 1}" for v, q in zip(values, groups, strict=True)]

@@ -19,7 +19,7 @@ _MAX_PARTS = 30
 
 def _look(block: Block, arm: Arm) -> dict[str, Any]:
     number = list(block.arms).index(arm)
-    others = [own for own in block.arms if own != own.baseline]
+    others = [candidate for candidate in block.arms if candidate != candidate.baseline]
     colour = plots.COLOURS[others.index(arm) % len(plots.COLOURS)] if arm in others else "#444444"
     return {"color": colour, "marker": _MARKERS[number % len(_MARKERS)], "markersize": 4}
 
@@ -53,7 +53,7 @@ def learning_curves(figure: Figure, block: Block) -> None:
             histories = [history for trained in seeds.values() for history in trained.histories]
             # Folds end their epochs at different steps, and runs may stop early.
             points = ([[r["step"], r[loss]] for r in h if loss in r] for h in histories)
-            if not (curves := [np.array(own).T for own in points if own]):
+            if not (curves := [np.array(of_run).T for of_run in points if of_run]):
                 continue
             steps = min(curves, key=lambda curve: curve[0, -1])[0]
             values = np.array([np.interp(steps, *curve) for curve in curves])
@@ -72,21 +72,27 @@ def _legend(figure: Figure, panel: Any) -> None:
     figure.legend(lines, labels, loc="outside upper center", ncols=columns, frameon=False)
 
 
-def breakdown(figure: Figure, found: means.Breakdown) -> None:
-    largest = sorted(found.parts, key=lambda name: -found.parts[name].sum())[:_MAX_PARTS]
-    parts = {name: rows for name, rows in found.parts.items() if name in largest}
+def breakdown(figure: Figure, breakdown_of: means.Breakdown) -> None:
+    largest = sorted(breakdown_of.parts, key=lambda name: -breakdown_of.parts[name].sum())[
+        :_MAX_PARTS
+    ]
+    parts = {name: rows for name, rows in breakdown_of.parts.items() if name in largest}
     labels = [f"{name[:30]} ({rows.sum()})" for name, rows in parts.items()]
-    panels = metric_plots.rows(figure, found.block.metrics, labels, 0.16 + 0.05 * len(found.arms))
+    panels = metric_plots.rows(
+        figure, breakdown_of.block.metrics, labels, 0.16 + 0.05 * len(breakdown_of.arms)
+    )
     for metric, panel in panels.items():
-        for number, arm in enumerate(found.arms):
-            seeds = [means.by_seed(found.block, arm, metric, rows) for rows in parts.values()]
-            places = np.arange(len(parts)) + 0.7 * ((number + 0.5) / len(found.arms) - 0.5)
-            gains = [own.mean() if len(own) else np.nan for own in seeds]
-            look = _look(found.block, arm)
-            panel.plot(gains, places, linestyle="", label=found.block.label(arm), **look)
+        for number, arm in enumerate(breakdown_of.arms):
+            seeds = [
+                means.by_seed(breakdown_of.block, arm, metric, rows) for rows in parts.values()
+            ]
+            places = np.arange(len(parts)) + 0.7 * ((number + 0.5) / len(breakdown_of.arms) - 0.5)
+            gains = [seed_gains.mean() if len(seed_gains) else np.nan for seed_gains in seeds]
+            look = _look(breakdown_of.block, arm)
+            panel.plot(gains, places, linestyle="", label=breakdown_of.block.label(arm), **look)
         panel.set_yticks(np.arange(len(parts) - 1) + 0.5, minor=True)
         panel.tick_params(which="minor", left=False)
         panel.grid(axis="y", which="minor", color="#e4e4e4")
     first = next(iter(panels.values()))
-    first.set_ylabel(found.title[:30])
+    first.set_ylabel(breakdown_of.title[:30])
     _legend(figure, first)

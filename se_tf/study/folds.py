@@ -59,4 +59,6 @@ def divide(
     if holds_out_dev:
         rows["dev"] = folds == fold % folds.max() + 1
     rows["train"] = ~np.any(list(rows.values()), axis=0)
-    return loaded | {name: loaded[name].part(np.flatnonzero(own)) for name, own in rows.items()}
+    return loaded | {
+        name: loaded[name].part(np.flatnonzero(in_set)) for name, in_set in rows.items()
+    }

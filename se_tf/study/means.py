@@ -46,10 +46,10 @@ def _add(
         record[f"delta_{metric}"] = mean = float(seeds.mean()) if len(seeds) else None
         cells.append(signed(mean, METRICS[metric].study_decimals))
         if deviation:
-            record[f"deviation_{metric}"] = own = (
+            record[f"deviation_{metric}"] = spread = (
                 float(seeds.std(ddof=1)) if seeds[1:].size else None
             )
-            cells[-1] += "" if own is None else f" ± {own:.{METRICS[metric].study_decimals}f}"
+            cells[-1] += "" if spread is None else f" ± {spread:.{METRICS[metric].study_decimals}f}"
     table.add(cells, record)
 
 
@@ -120,7 +120,7 @@ def breakdowns(block: Block) -> Iterator[Breakdown]:
         strata = next(iter(seeds.values())).labels["stratum"]
         names = sorted(filter(None, set(strata.tolist())), key=lambda name: (len(name), name))
         if names:
-            arms = [own for own in (arm.baseline, arm) if own in block.arms]
+            arms = [candidate for candidate in (arm.baseline, arm) if candidate in block.arms]
             parts = {name: strata == name for name in names}
             yield Breakdown(block, "quantile", f"group of {block.label(arm)}", parts, arms)
     if parts := snr_bands(block.first.snr_db):
@@ -129,7 +129,7 @@ def breakdowns(block: Block) -> Iterator[Breakdown]:
         yield Breakdown(block, "noise", "kind of noise", parts, list(block.arms))
 
 
-def breakdown_tables(blocks: Sequence[Block], found: Sequence[Breakdown]) -> dict[str, Table]:
+def breakdown_tables(blocks: Sequence[Block], breakdowns: Sequence[Breakdown]) -> dict[str, Table]:
     captions = {
         "quantile": "Gain by the quantile or category that training would give a test utterance.",
         "snr": "Gain by the SNR of the mix.",
@@ -139,8 +139,8 @@ def breakdown_tables(blocks: Sequence[Block], found: Sequence[Breakdown]) -> dic
         kind: _table(blocks, f"by_{kind}", caption, "by", "part", "sampler", counts="utterances")
         for kind, caption in captions.items()
     }
-    for own in found:
-        for (part, rows), arm in itertools.product(own.parts.items(), own.arms):
-            labels, means = [own.title, part, own.block.label(arm)], _means(own.block, arm, rows)
-            _add(tables[own.kind], own.block, labels, int(rows.sum()), means)
+    for each in breakdowns:
+        for (part, rows), arm in itertools.product(each.parts.items(), each.arms):
+            labels, means = [each.title, part, each.block.label(arm)], _means(each.block, arm, rows)
+            _add(tables[each.kind], each.block, labels, int(rows.sum()), means)
     return tables

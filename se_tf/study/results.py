@@ -106,7 +106,10 @@ def load(folder: StudyFolder, metrics: Sequence[str] | None = None, primary: str
         trained = _joined(folder, sorted(folds, key=lambda run: run.fold or 0), scores)
         blocks.setdefault((dataset, model), {}).setdefault(arm, {})[seed] = trained
     scored = [
-        own.gains for arms in blocks.values() for arm in arms.values() for own in arm.values()
+        of_seed.gains
+        for arms in blocks.values()
+        for arm in arms.values()
+        for of_seed in arm.values()
     ]
     wanted = dict.fromkeys(itertools.chain(*scored) if metrics is None else metrics)
     common = tuple(name for name in wanted if all(name in gains for gains in scored))

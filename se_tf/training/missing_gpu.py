@@ -27,8 +27,8 @@ def _has_libraries() -> bool:
     """Those that TensorFlow asks for. PyTorch brings others, which may be for another CUDA."""
     wanted = [
         re.split(r"[^\w.-]", requirement)[0]
-        for own in metadata.distributions(name="tensorflow")
-        for requirement in own.requires or ()
+        for installed in metadata.distributions(name="tensorflow")
+        for requirement in installed.requires or ()
         if "and-cuda" in requirement
     ]
     return bool(wanted) and all(list(metadata.distributions(name=name)) for name in wanted)
@@ -45,8 +45,8 @@ def explanation() -> str:
     if _is_hidden():
         return "CUDA_VISIBLE_DEVICES hides any GPU."
     log = _tensorflows_log()
-    found = next(filter(None, (re.search(pattern, log) for pattern in _REASONS)), None)
-    reason = f"TensorFlow says: {found[1].strip().rstrip('.')}. " if found else ""
+    match = next(filter(None, (re.search(pattern, log) for pattern in _REASONS)), None)
+    reason = f"TensorFlow says: {match[1].strip().rstrip('.')}. " if match else ""
     if not _has_libraries():
         return f"{reason}To get the CUDA libraries, run {_INSTALL}."
     return (

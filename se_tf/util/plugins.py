@@ -70,8 +70,8 @@ def _fault(error: BaseException, name: str, source: str) -> str:
         return "no such module. Install it, or name a .py file."
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame for frame in frames if frame.name == "<module>" or frame.filename == source]
-    own = [frame for frame in lines if frame.filename == source][-1:] or lines[:1]
-    place = "".join(f"line {frame.lineno}: " for frame in own)
+    in_plugin = [frame for frame in lines if frame.filename == source][-1:] or lines[:1]
+    place = "".join(f"line {frame.lineno}: " for frame in in_plugin)
     text = " ".join(str(error).split())
     if isinstance(error, InputError):
         return place + text

@@ -55,7 +55,7 @@ def sounds(
     path: Path, stack: contextlib.ExitStack, max_hours: float, outgrew_header: bool
 ) -> list[Sound]:
     """With `outgrew_header`, a WAV file is read to its end, whatever size it states."""
-    options, found = {"ignore_length": "1"} if outgrew_header else {}, []
+    options, opened = {"ignore_length": "1"} if outgrew_header else {}, []
     with _decoding(path, options) as container:
         surveys = survey.of_tracks(path, container, max_hours)
     for track in surveys:
@@ -65,8 +65,8 @@ def sounds(
         )
         blocks = _blocks(path, options, track, plan, most)
         stack.callback(blocks.close)
-        found.append(Sound(track.format, most, blocks))
-    return found
+        opened.append(Sound(track.format, most, blocks))
+    return opened
 
 
 def _blocks(
@@ -120,8 +120,9 @@ def _pieces(
                 first_lost_s = sum(s for n, s in track.lengths_s.items() if n < number)
                 first_lost_s += length_s * (frames is not None)
             lost_s += step_s
-        for frame in frames if frames and (number or not is_ogg_vorbis) else ():
-            yield from waiting.add(frame)
+        if frames and (number or not is_ogg_vorbis):
+            for frame in frames:
+                yield from waiting.add(frame)
         if step_s:
             yield from waiting.release(step_s)
     yield from waiting.release()

@@ -54,8 +54,8 @@ def _praat_values(speech: Recordings, names: Sequence[str]) -> dict[str, dict[in
         known = {name: dict(cache.execute(query, (_SETTINGS, name))) for name in names}
         complete = set.intersection(*map(set, known.values()))
         measure = functools.partial(praat.measure_files, names=names)
-        found = _of_new_files(speech, complete, measure, "Praat")
-        while group := list(itertools.islice(found, _FILES_PER_COMMIT)):
+        measured = _of_new_files(speech, complete, measure, "Praat")
+        while group := list(itertools.islice(measured, _FILES_PER_COMMIT)):
             rows = [(c, _SETTINGS, name, x) for c, values in group for name, x in values.items()]
             with cache:
                 cache.executemany("REPLACE INTO features VALUES (?, ?, ?, ?)", rows)
@@ -73,7 +73,7 @@ def _plugin_values(speech: Recordings, name: str) -> dict[int, float]:
 
 
 def _measure_files(name: str, feature: Feature, *paths: audio.Audio) -> list[Values]:
-    found = []
+    chunks = []
     for path in paths:
         samples = audio.read_mono(path, feature.rate_hz)
         try:
@@ -83,8 +83,8 @@ def _measure_files(name: str, feature: Feature, *paths: audio.Audio) -> list[Val
                 f"{path}: the feature {name} failed ({type(error).__name__}: "
                 f"{' '.join(str(error).split())}). Have it return a number, or NaN for no value."
             ) from None
-        found.append({name: value if math.isfinite(value) else math.nan})
-    return found
+        chunks.append({name: value if math.isfinite(value) else math.nan})
+    return chunks
 
 
 def _of_new_files(
@@ -105,6 +105,6 @@ def _of_new_files(
     jobs = (tuple(paths[i : i + _FILES_PER_JOB]) for i in range(0, len(paths), _FILES_PER_JOB))
     results = workers.map_in_processes(measure, jobs, on_crash=crashed)
     with progress.bar("Measuring features", len(missing)) as bar:
-        for found in zip(missing, itertools.chain.from_iterable(results), strict=True):
-            yield found
+        for pair in zip(missing, itertools.chain.from_iterable(results), strict=True):
+            yield pair
             bar.update()

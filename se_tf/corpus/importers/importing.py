@@ -94,9 +94,11 @@ def scan(root: Path, layout: CorpusLayout, skip_bad_files: bool = False) -> Tree
             tree.skipped[path] = next(reasons, "matches no pattern")
     if not tree.files:
         first = next(iter(tree.skipped), None)
-        found = f"{len(tree.skipped)}, such as {Path(first).relative_to(root)}" if first else "none"
+        skipped = (
+            f"{len(tree.skipped)}, such as {Path(first).relative_to(root)}" if first else "none"
+        )
         raise InputError(
-            f"{root}: no audio file is laid out like {layout.example} (found {found}). "
+            f"{root}: no audio file is laid out like {layout.example} (found {skipped}). "
             "Check --from_dir, or give a --pattern that fits."
         )
     finish(tree, skip_bad_files, layout)

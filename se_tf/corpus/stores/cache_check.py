@@ -24,8 +24,8 @@ def damaged(index: sqlite3.Connection, samples_path: Path, stamp: str, rate_hz: 
         length, stored = index.execute(query, (start,)).fetchone()
         samples = np.fromfile(samples_path, "<f4", length, offset=4 * start)
         with np.errstate(all="ignore"):
-            found = measure.block_powers(samples, rate_hz)[0]
-        return not np.allclose(found, np.frombuffer(stored, "<f4"), rtol=1e-5, atol=1e-30)
+            powers = measure.block_powers(samples, rate_hz)[0]
+        return not np.allclose(powers, np.frombuffer(stored, "<f4"), rtol=1e-5, atol=1e-30)
 
     is_untouched = _was_checked(index, stamp)
     spots = starts[:: -(len(starts) // _SPOT_CHECKS + 1)]

@@ -30,7 +30,9 @@ def available_memory_bytes(root: Path = Path("/")) -> int:
     """Free memory, within the limit of this process's container or Slurm job."""
     free = int(psutil.virtual_memory().available)
     membership = root / "proc/self/cgroup"
-    for line in membership.read_text().splitlines() if membership.exists() else ():
+    if not membership.exists():
+        return free
+    for line in membership.read_text().splitlines():
         _, controllers, name = line.split(":", 2)  # Version 2 names no controller.
         group = root / "sys/fs/cgroup" / controllers / name.lstrip("/")
         file = "memory.limit_in_bytes" if controllers else "memory.max"
@@ -121,4 +123,4 @@ class Recordings:
 
     @functools.cached_property
     def bands_hz(self) -> np.ndarray:
-        return np.array([found.band_hz for found in self.measurements], np.float32)
+        return np.array([measurement.band_hz for measurement in self.measurements], np.float32)

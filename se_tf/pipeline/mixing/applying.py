@@ -14,10 +14,10 @@ def applied(
     width = tf.shape(audio, tf.int64)[1]
 
     def alone(row: tf.Tensor) -> tf.Tensor:
-        given, length, own = tf.nest.map_structure(
+        given, length, row_draws = tf.nest.map_structure(
             lambda x: tf.gather(x, row), (audio, lengths, drawn)
         )
-        result = tf.reshape(tf.ensure_shape(change(given, length, own), given.shape), [-1])
+        result = tf.reshape(tf.ensure_shape(change(given, length, row_draws), given.shape), [-1])
         padded = tf.pad(tf.slice(result, 0 * length, length), (width - length[:, None]) * [0, 1])
         return tf.ensure_shape(padded, audio.shape[1:])
 

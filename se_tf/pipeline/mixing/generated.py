@@ -17,5 +17,5 @@ def octaves(size: int, rate_hz: int) -> np.ndarray:
 def layered(audio: Tensor, layer: Tensor, lengths: Tensor, db: Tensor) -> Tensor:
     """Adds `layer` to each row, `db` above that row's own level."""
     layer *= tf.sequence_mask(lengths, tf.shape(audio)[1], tf.float32)
-    own, other = (tf.norm(x, axis=1) for x in (audio, layer))
-    return audio + layer * (10 ** (db / 20) * tf.math.divide_no_nan(own, other))[:, None]
+    audio_norm, other = (tf.norm(x, axis=1) for x in (audio, layer))
+    return audio + layer * (10 ** (db / 20) * tf.math.divide_no_nan(audio_norm, other))[:, None]

@@ -110,11 +110,11 @@ class MixPlanner:
         if "noise" not in self.sources:
             return {}
         noise = plan["sources"]["noise"]
-        found = {mixes.NOISE_KIND: self.sources["noise"][0].kinds[noise["file"][:, 0]]}
+        columns = {mixes.NOISE_KIND: self.sources["noise"][0].kinds[noise["file"][:, 0]]}
         if not self._mix.noise_gain_db:
-            found[mixes.MIX_SNR] = noise["level_db"]
-            found[mixes.CROP_SNR] = self.crop_snrs_db(rows, plan)
-        return found
+            columns[mixes.MIX_SNR] = noise["level_db"]
+            columns[mixes.CROP_SNR] = self.crop_snrs_db(rows, plan)
+        return columns
 
     def crop_snrs_db(self, rows: np.ndarray, plan: MixPlan) -> np.ndarray:
         """Each example's SNR within its crop, roughly, and before any effect."""
@@ -122,15 +122,15 @@ class MixPlanner:
         spans = speech.get("span", speech["length"])
         level = self._split.speech.window_powers(rows, speech["offset"], spans)
         others = sum(
-            np.sum(10 ** (-own["level_db"] / 10) * (own["length"] > 0), axis=1)
-            for own in plan["sources"].values()
+            np.sum(10 ** (-source["level_db"] / 10) * (source["length"] > 0), axis=1)
+            for source in plan["sources"].values()
         )
         return 10 * np.log10((level / self._split.speech.powers[rows] + 1e-20) / (others + 1e-30))
 
     def resampling(self, signal: str) -> Resampling | None:
         """If there is one, the signal's plan has the `span` of the file that each window takes."""
-        found = (e for e in self.effects if isinstance(e, Resampling) and signal in e.signals)
-        return next(found, None)
+        resampling = (e for e in self.effects if isinstance(e, Resampling) and signal in e.signals)
+        return next(resampling, None)
 
     def _speeds(self, signal: str, plan: MixPlan) -> np.ndarray | float:
         if not (effect := self.resampling(signal)):
@@ -171,7 +171,9 @@ def check_strata(
     strata: mixes.MixStrata | None, split: Split, mix: MixSettings, schedule: BatchSchedule
 ) -> None:
     """Refuses strata of something that the mixer does not draw."""
-    for name in strata.names if strata else ():
+    if not strata:
+        return
+    for name in strata.names:
         cause = ""
         if not (split.noise and mix.n_noises[1]):
             noise = worded(command=f"--{NOISE}train_dirs_or_files", library="noise")

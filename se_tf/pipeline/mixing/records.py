@@ -26,9 +26,11 @@ def _titles() -> dict[str, dict[str, str]]:
     for name in sorted(effects.names(), key=lambda name: not EFFECTS[name].is_built_in()):
         effect = EFFECTS[name]
         prefixes = [f"{s}_" for s in effect.signals] if effect.draws_for_each_signal else [""]
-        own = [prefix + column for prefix in prefixes for column in effect.columns]
+        added_columns = [prefix + column for prefix in prefixes for column in effect.columns]
         clashing = () if effect.is_built_in() else taken
-        titles[name] = {column: f"{name}_" * (column in clashing) + column for column in own}
+        titles[name] = {
+            column: f"{name}_" * (column in clashing) + column for column in added_columns
+        }
         taken |= set(titles[name].values())
     return titles
 
@@ -70,15 +72,17 @@ def _of_effect(effect: Effect, plan: MixPlan) -> Mapping[str, object]:
     key = key_of(effect)
     if not effect.draws_for_each_signal:
         return cells(plan["speech"][key])
-    found = {"speech": [cells(plan["speech"][key])]}
+    by_signal = {"speech": [cells(plan["speech"][key])]}
     for kind, source in plan["sources"].items():
         slots = source["length"].nonzero()[0] if key in source else ()
-        found[kind] = [cells({name: x[slot] for name, x in source[key].items()}) for slot in slots]
+        by_signal[kind] = [
+            cells({name: x[slot] for name, x in source[key].items()}) for slot in slots
+        ]
     return {
-        f"{signal}_{column}": _joined([one.get(column, "") for one in own])
-        for signal, own in found.items()
+        f"{signal}_{column}": _joined([one.get(column, "") for one in of_signal])
+        for signal, of_signal in by_signal.items()
         for column in effect.columns
-        if any(own)
+        if any(of_signal)
     }
 
 

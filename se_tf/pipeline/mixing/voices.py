@@ -54,8 +54,10 @@ class Frames:
         smoothing = np.where(distances < 1, np.cos(np.pi / 2 * distances) ** 2, 0)
         formants = tf.sqrt(self.power @ smoothing.astype(np.float32)) * tilt
         shaped = self.transform(source) * tf.cast(formants, tf.complex64)
-        own, other = (tf.reduce_sum(x, 1, keepdims=True) for x in (self.power, _power(shaped)))
-        return shaped * tf.cast(tf.sqrt(own / (other + 1e-20)), tf.complex64)
+        voice_power, other = (
+            tf.reduce_sum(x, 1, keepdims=True) for x in (self.power, _power(shaped))
+        )
+        return shaped * tf.cast(tf.sqrt(voice_power / (other + 1e-20)), tf.complex64)
 
 
 def _power(spectrum: Tensor) -> Tensor:
@@ -75,12 +77,12 @@ def wandering(seconds: Tensor, per_second: float, seed: Tensor) -> Tensor:
     return read(tf.random.stateless_normal([tf.cast(places[-1], tf.int32) + 2], seed), places)
 
 
-def pitch_factors(own: Drawn, width: Tensor, per_second: float, rate_hz: int) -> Tensor:
+def pitch_factors(row_draws: Drawn, width: Tensor, per_second: float, rate_hz: int) -> Tensor:
     """[width]: intonation, vibrato and jitter, from the draws of `effects.pitch.unsteadiness`."""
     seconds = tf.range(width, dtype=tf.float32) / rate_hz
-    semitones = own["intonation"] * wandering(seconds, per_second, own["seed"])
-    semitones += own["vibrato"] * tf.sin(2 * math.pi * own["vibrato_hz"] * seconds)
-    semitones += own["jitter"] * wandering(seconds, _JITTER_PER_SECOND, own["seed"] + 1)
+    semitones = row_draws["intonation"] * wandering(seconds, per_second, row_draws["seed"])
+    semitones += row_draws["vibrato"] * tf.sin(2 * math.pi * row_draws["vibrato_hz"] * seconds)
+    semitones += row_draws["jitter"] * wandering(seconds, _JITTER_PER_SECOND, row_draws["seed"] + 1)
     return tf.exp(math.log(2) / 12 * semitones)
 
 

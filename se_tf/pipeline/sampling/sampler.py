@@ -33,11 +33,13 @@ def epoch_rows(
     ) -> None:
         turns = _turns(split, len(positions), shares, first=positions[0])
         for group in np.unique(turns):
-            own = positions[turns == group], rows[split.groups == group]
+            members = positions[turns == group], rows[split.groups == group]
             if split.inner:
-                fill(*own, split.inner[group], None)
+                fill(*members, split.inner[group], None)
             else:  # A cell that runs out starts again, so a row returns only after all the others.
-                order[own[0]] = np.resize(own[1][np.argsort(places[own[1]])], len(own[0]))
+                order[members[0]] = np.resize(
+                    members[1][np.argsort(places[members[1]])], len(members[0])
+                )
 
     shares = schedule.shares_in(draws.epoch, np.bincount(groups.groups).tolist())
     fill(np.arange(len(order)), np.arange(count), groups, shares)

@@ -105,11 +105,13 @@ def nest(columns: Sequence[tuple[str, np.ndarray]], n_quantiles: int, where: str
         labels, groups = np.unique(values, return_inverse=True)
         nothing = np.full(len(values), np.nan)
         strata = Strata(feature, nothing, groups.astype(np.int64), np.zeros(0), (*labels.tolist(),))
+    if not rest:
+        return strata
     inner = []
-    for group in range(strata.n_groups) if rest else ():
+    for group in range(strata.n_groups):
         label = repr(strata.categories[group]) if strata.categories else f"Q{group + 1}"
-        own = [(name, column[strata.groups == group]) for name, column in rest]
-        inner.append(nest(own, n_quantiles, f"{where} in {feature} {label}"))
+        in_group = [(name, column[strata.groups == group]) for name, column in rest]
+        inner.append(nest(in_group, n_quantiles, f"{where} in {feature} {label}"))
     return dataclasses.replace(strata, inner=tuple(inner))
 
 
@@ -157,21 +159,23 @@ def _of_mixes(
     names: Sequence[str], entries: Sequence[listing.Entry], settings: BatchSettings, size: int
 ) -> mixes.MixStrata | None:
     """A column or a plug-in's feature that has such a name is taken instead."""
-    own = [name for name in mixes.NAMES if name in names and not features.is_measured(name)]
-    if not (own := [name for name in own if not features.has_column(entries, name)]):
+    of_mixes = [name for name in mixes.NAMES if name in names and not features.is_measured(name)]
+    if not (of_mixes := [name for name in of_mixes if not features.has_column(entries, name)]):
         return None
-    found = mixes.MixStrata(tuple(own), size, settings.n_quantiles or DEFAULT_QUANTILES)
-    if mixes.CROP_SNR in own and (own[1:] or settings.bucket_by_length):
-        other = "bucket_by_length" if settings.bucket_by_length else min({*own} - {mixes.CROP_SNR})
+    mix_strata = mixes.MixStrata(tuple(of_mixes), size, settings.n_quantiles or DEFAULT_QUANTILES)
+    if mixes.CROP_SNR in of_mixes and (of_mixes[1:] or settings.bucket_by_length):
+        other = (
+            "bucket_by_length" if settings.bucket_by_length else min({*of_mixes} - {mixes.CROP_SNR})
+        )
         raise InputError(
             f"{named('stratify_by', settings.stratify_by)}: crop_snr decides which mixes share a "
             f"batch, so it cannot go with {other}. Drop one."
         )
-    if found.has_quantiles:
-        check_divides(found.n_quantiles, size)
-    if len(own) == len(names):
+    if mix_strata.has_quantiles:
+        check_divides(mix_strata.n_quantiles, size)
+    if len(of_mixes) == len(names):
         settings.schedule.check_groups(1)
-    return found
+    return mix_strata
 
 
 def _holds_numbers(entries: Sequence[listing.Entry], column: str) -> bool:

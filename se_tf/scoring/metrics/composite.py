@@ -39,15 +39,15 @@ def _error_filters(lags: np.ndarray) -> np.ndarray:
 
 
 def _likelihood_ratios(clean: np.ndarray, estimate: np.ndarray) -> np.ndarray:
-    own, other = _autocorrelations(clean), _autocorrelations(estimate)
+    of_clean, other = _autocorrelations(clean), _autocorrelations(estimate)
     taps = np.arange(_ORDER + 1)
-    matrices = own[:, np.abs(taps[:, None] - taps)]
+    matrices = of_clean[:, np.abs(taps[:, None] - taps)]
     with np.errstate(all="ignore"):
-        best, found = (
+        best, fitted = (
             np.einsum("fm,fmn,fn->f", filters, matrices, filters)
-            for filters in map(_error_filters, (own, other))
+            for filters in map(_error_filters, (of_clean, other))
         )
-        return np.log(np.where(found / best > 0, found / best, 1000))
+        return np.log(np.where(fitted / best > 0, fitted / best, 1000))
 
 
 def _slopes(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,23 +58,26 @@ def _slopes(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # On a rise, Loizou's code takes the band below the top, and published scores rest on that.
     above = np.minimum.accumulate(np.where(rises, len(bands), bands)[:, ::-1], axis=1)[:, ::-1] - 1
     below = np.maximum.accumulate(np.where(rises, bands, -1), axis=1) + 1
-    peaks, own = np.take_along_axis(levels, np.where(rises, above, below), 1), levels[:, :-1]
-    weights = _GLOBAL_DB / (_GLOBAL_DB + levels.max(axis=1, keepdims=True) - own)
-    return slopes, weights * _LOCAL_DB / (_LOCAL_DB + peaks - own)
+    peaks, band_levels = (
+        np.take_along_axis(levels, np.where(rises, above, below), 1),
+        levels[:, :-1],
+    )
+    weights = _GLOBAL_DB / (_GLOBAL_DB + levels.max(axis=1, keepdims=True) - band_levels)
+    return slopes, weights * _LOCAL_DB / (_LOCAL_DB + peaks - band_levels)
 
 
 def _slope_distances(clean: np.ndarray, estimate: np.ndarray) -> np.ndarray:
-    (wanted, its_weights), (found, weights) = _slopes(clean), _slopes(estimate)
-    return np.average((wanted - found) ** 2, axis=1, weights=its_weights + weights)
+    (wanted, its_weights), (slopes, weights) = _slopes(clean), _slopes(estimate)
+    return np.average((wanted - slopes) ** 2, axis=1, weights=its_weights + weights)
 
 
 @shared
 def terms(clean: Samples, estimate: Samples, rate_hz: int) -> np.ndarray:
-    found = [1, pesq.pesq(clean, estimate, rate_hz)]
+    terms = [1, pesq.pesq(clean, estimate, rate_hz)]
     for measure in _likelihood_ratios, _slope_distances:
         values = np.sort(segmental.by_frame(measure, clean, estimate))
-        found.append(values[: int(_KEPT_SHARE * len(values) + 0.5)].mean())
-    return np.array([*found, segmental.ssnr_db(clean, estimate, rate_hz)])
+        terms.append(values[: int(_KEPT_SHARE * len(values) + 0.5)].mean())
+    return np.array([*terms, segmental.ssnr_db(clean, estimate, rate_hz)])
 
 
 def composite(clean: Samples, estimate: Samples, rate_hz: int, name: str) -> float:

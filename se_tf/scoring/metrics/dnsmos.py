@@ -45,7 +45,7 @@ def _scores(_: Samples | None, scored: Samples, rate_hz: int) -> list[dict[str, 
 
 
 def _part(name: str) -> Function:
-    return lambda *given: statistics.fmean(own[f"{name}_mos"] for own in _scores(*given))
+    return lambda *given: statistics.fmean(window[f"{name}_mos"] for window in _scores(*given))
 
 
 for _name in ("sig", "bak", "ovrl"):

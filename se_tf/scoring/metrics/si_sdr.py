@@ -20,9 +20,9 @@ def si_sdr_db(clean: Samples, estimate: Samples) -> float:
             [of(x - means[0], y - means[1]) for x, y in signals.pairs(clean, estimate)], 0
         )
 
-    wanted, shared, found = total(lambda x, y: [x @ x, x @ y, y @ y])
+    wanted, shared, energy = total(lambda x, y: [x @ x, x @ y, y @ y])
     (error,) = total(lambda x, y: [np.square(y - shared / wanted * x).sum()])
-    return 10 * math.log10((shared**2 / wanted + _GUARD * found) / (error + _GUARD * found))
+    return 10 * math.log10((shared**2 / wanted + _GUARD * energy) / (error + _GUARD * energy))
 
 
 add(

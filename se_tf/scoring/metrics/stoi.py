@@ -49,8 +49,8 @@ def _speech(clean: Samples, estimate: Samples) -> Iterator[np.ndarray]:
     """Pieces [2, frame, sample] without the silent frames. Each segment lies in one of them."""
     norms = [np.linalg.norm(frames, axis=1) for frames in _frames(clean)]
     floor, held = _AUDIBLE * max(map(max, norms)), np.zeros((2, 0, 2 * _HOP))
-    for own, *both in zip(norms, _frames(clean), _frames(estimate), strict=True):
-        held = np.concatenate([held, np.stack(both)[:, own > floor]], axis=1)
+    for frame_norms, *both in zip(norms, _frames(clean), _frames(estimate), strict=True):
+        held = np.concatenate([held, np.stack(both)[:, frame_norms > floor]], axis=1)
         if held.shape[1] >= _PIECE_FRAMES:
             yield held
             held = held[:, -_SEGMENT_FRAMES:]
@@ -60,7 +60,9 @@ def _speech(clean: Samples, estimate: Samples) -> Iterator[np.ndarray]:
 def stoi(clean: Samples, estimate: Samples, rate_hz: int, extended: bool) -> float:
     scores = []  # Each with its weight.
     if len(clean) > signals.LONG_SAMPLES:  # pystoi takes 180 MB for each minute.
-        for frames in (own for own in _speech(clean, estimate) if own.shape[1] > _SEGMENT_FRAMES):
+        for frames in (
+            piece for piece in _speech(clean, estimate) if piece.shape[1] > _SEGMENT_FRAMES
+        ):
             hops = frames[:, 1:, :_HOP] + frames[:, :-1, _HOP:]
             score = _of_whole(hops[0].ravel(), hops[1].ravel(), _OWN_RATE_HZ, extended)
             scores.append((score, frames.shape[1] - _SEGMENT_FRAMES))

@@ -37,19 +37,21 @@ class Clatter(Effect):
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
         """Each kind of knock is a burst of noise and a few tones that ring out."""
-        own = {name: values[0] for name, values in drawn.items()}
+        row_draws = {name: values[0] for name, values in drawn.items()}
         size, width = round(_KNOCK_SECONDS * self.rate_hz), tf.shape(audio)[1]
         seconds = np.arange(size, dtype=np.float32) / self.rate_hz
-        white = tf.random.stateless_normal([_KINDS, size], own["seed"])
-        gains = 10 ** (own["slope_db"][:, None] * generated.octaves(size, self.rate_hz) / 20)
+        white = tf.random.stateless_normal([_KINDS, size], row_draws["seed"])
+        gains = 10 ** (row_draws["slope_db"][:, None] * generated.octaves(size, self.rate_hz) / 20)
         thuds = tf.signal.irfft(tf.signal.rfft(white) * tf.cast(gains, tf.complex64))
         thuds *= math.sqrt(size) / tf.norm(thuds, axis=1, keepdims=True)
-        rings = tf.sin(2 * math.pi * own["ring_hz"] * seconds) * own["ring_gain"]
-        knocks = tf.reduce_sum(rings * tf.exp(-seconds / own["ring_seconds"]), axis=1)
-        knocks += thuds * tf.exp(-seconds / own["thud_seconds"])
+        rings = tf.sin(2 * math.pi * row_draws["ring_hz"] * seconds) * row_draws["ring_gain"]
+        knocks = tf.reduce_sum(rings * tf.exp(-seconds / row_draws["ring_seconds"]), axis=1)
+        knocks += thuds * tf.exp(-seconds / row_draws["thud_seconds"])
 
-        count = own["clatter_per_second"] * tf.cast(lengths[0], tf.float32) / self.rate_hz
-        chance = tf.random.stateless_uniform([tf.cast(count, tf.int32) + 1, 3], own["seed"] + 1)
+        count = row_draws["clatter_per_second"] * tf.cast(lengths[0], tf.float32) / self.rate_hz
+        chance = tf.random.stateless_uniform(
+            [tf.cast(count, tf.int32) + 1, 3], row_draws["seed"] + 1
+        )
         starts = tf.cast(chance[:, :1] * tf.cast(lengths[0], tf.float32), tf.int32)
         heard = tf.gather(knocks, tf.cast(chance[:, 1] * _KINDS, tf.int32))
         heard *= 10 ** (-_SPREAD_DB / 20 * chance[:, 2:])

@@ -33,7 +33,7 @@ class HeldVowel(Effect):
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
         """Plays what leads up to the vowel, then one period round and round, then the rest."""
-        own, width = {name: values[0] for name, values in drawn.items()}, tf.shape(audio)[1]
+        row_draws, width = {name: values[0] for name, values in drawn.items()}, tf.shape(audio)[1]
         frames = voices.Frames(audio[0], self.rate_hz)
         strongest = tf.argmax(frames.vowel_power() * frames.voicing()[:, 0], output_type=tf.int32)
         # With these margins, no index leaves the row.
@@ -42,17 +42,21 @@ class HeldVowel(Effect):
         near = row[moment - frames.size : moment + frames.size]
         period = self._period(near)
 
-        factors = voices.pitch_factors(own, width, _TURNS_PER_SECOND, self.rate_hz)
+        factors = voices.pitch_factors(row_draws, width, _TURNS_PER_SECOND, self.rate_hz)
         phase = voices.phases(factors / period)
         late, early = (voices.read(near, frames.size + (phase - back) * period) for back in (0, 1))
         seconds = tf.range(width, dtype=tf.float32) / self.rate_hz
-        db = own["shimmer_db"] * voices.wandering(seconds, _SHIMMER_PER_SECOND, own["seed"] + 2)
-        db = (db + own["gain_db"]) * timing.rising(seconds, _SETTLE_SECONDS)
+        db = row_draws["shimmer_db"] * voices.wandering(
+            seconds, _SHIMMER_PER_SECOND, row_draws["seed"] + 2
+        )
+        db = (db + row_draws["gain_db"]) * timing.rising(seconds, _SETTLE_SECONDS)
         held = (late + phase * (early - late)) * tf.exp(float(np.log(10) / 20) * db)
 
-        lead, hold = (tf.cast(own[name] * self.rate_hz, tf.int32) for name in self.columns[::-1])
+        lead, hold = (
+            tf.cast(row_draws[name] * self.rate_hz, tf.int32) for name in self.columns[::-1]
+        )
         lead, hold = tf.minimum(lead, width // 2), tf.minimum(hold, width)
-        done = timing.rising(seconds - own[self.columns[0]] + _FADE_SECONDS, _FADE_SECONDS)
+        done = timing.rising(seconds - row_draws[self.columns[0]] + _FADE_SECONDS, _FADE_SECONDS)
         held += done * (row[moment - hold :][:width] - held)
         return tf.concat([row[moment - lead : moment], held[: width - lead]], 0)[None]
 

@@ -26,15 +26,17 @@ class Opening(Effect):
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
         """What came before the consonant goes to the end."""
-        own = {name: values[0] for name, values in drawn.items()}
+        row_draws = {name: values[0] for name, values in drawn.items()}
         length, now = tf.cast(lengths[0], tf.int32), tf.range(tf.shape(audio)[1])
         to_an_end = tf.cast(tf.minimum(now, length - now), tf.float32)
         row = audio[0] * timing.rising(to_an_end, _JOIN_SECONDS * self.rate_hz)
         since = now - tf.minimum(
-            tf.cast(own["opening_seconds"] * self.rate_hz, tf.int32), length // 2
+            tf.cast(row_draws["opening_seconds"] * self.rate_hz, tf.int32), length // 2
         )
-        turned = tf.gather(row, (self._start(row, own["choice"]) + since) % length)
-        attack = timing.rising(tf.cast(since, tf.float32), own["attack_seconds"] * self.rate_hz)
+        turned = tf.gather(row, (self._start(row, row_draws["choice"]) + since) % length)
+        attack = timing.rising(
+            tf.cast(since, tf.float32), row_draws["attack_seconds"] * self.rate_hz
+        )
         return (turned * attack)[None]
 
     def _start(self, row: Tensor, choice: Tensor) -> Tensor:

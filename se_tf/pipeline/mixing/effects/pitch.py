@@ -39,13 +39,13 @@ class Pitch(Effect):
 
     def apply(self, audio: Tensor, lengths: Tensor, drawn: Drawn) -> Tensor:
         """A vocoder, whose source is a train of pulses with every harmonic that fits the band."""
-        own, width = {name: values[0] for name, values in drawn.items()}, tf.shape(audio)[1]
-        factors = voices.pitch_factors(own, width, _TURNS_PER_SECOND, self.rate_hz)
-        turns = own["pitch_hz"] / self.rate_hz * factors
+        row_draws, width = {name: values[0] for name, values in drawn.items()}, tf.shape(audio)[1]
+        factors = voices.pitch_factors(row_draws, width, _TURNS_PER_SECOND, self.rate_hz)
+        turns = row_draws["pitch_hz"] / self.rate_hz * factors
         count, angle = tf.floor(0.49 / turns), math.pi * (voices.phases(turns) - 0.5)
         angle = tf.maximum(tf.abs(angle), 1e-5)
         pulses = (tf.sin((2 * count + 1) * angle) / tf.sin(angle) - 1) * tf.math.rsqrt(2 * count)
-        breath = own["breath"] * tf.random.stateless_normal([width], own["seed"] + 2)
+        breath = row_draws["breath"] * tf.random.stateless_normal([width], row_draws["seed"] + 2)
         frames = voices.Frames(audio[0], self.rate_hz)
         voicing = tf.cast(frames.voicing(), tf.complex64)
         spoken = frames.spoken_by(pulses + breath)

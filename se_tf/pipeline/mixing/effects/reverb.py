@@ -34,10 +34,10 @@ class InRoom(Effect):
 
     def response(self, drawn: Drawn, lead: Any = 0) -> Tensor:
         """[1, samples], from `lead` samples before the direct sound, which gets a gain of 1."""
-        found = tf.minimum(drawn["offset"], lead)
-        window = drawn["file"], drawn["offset"] - found, drawn["length"] + found
+        available = tf.minimum(drawn["offset"], lead)
+        window = drawn["file"], drawn["offset"] - available, drawn["length"] + available
         (piece,) = self.windows("impulse_responses").pieces(*window)
-        response = tf.pad(piece, [[lead - found[0], 0]])[None]
+        response = tf.pad(piece, [[lead - available[0], 0]])[None]
         return tf.math.divide_no_nan(response, response[:, lead : lead + 1])
 
     def describe(self, drawn: Drawn) -> Mapping[str, object]:
