@@ -21,7 +21,7 @@ def test_importing_the_package_loads_no_framework():
 
 def test_the_documented_example_trains_a_model_with_transcripts(monkeypatch):
     text = (ROOT / "docs/library.md").read_text()
-    example = re.findall(r"```python\n(.*?)```", text, re.DOTALL)[0]
+    example = re.findall(r"```python\n(.*?)```", text, re.DOTALL)[1]
     monkeypatch.chdir(ROOT)
     exec(example, names := {})
     losses = names["model"].history.history["loss"]

@@ -111,7 +111,7 @@ def test_a_plugins_weights_depend_on_the_seed_alone_and_take_a_precision():
     plugins.load([ROOT / "examples/plugin.py"])
     first, again, other = (models.build(models.spec("example"), seed=s).arrays() for s in (1, 1, 2))
     np.testing.assert_equal(first, again)
-    assert not np.array_equal(first["0"], other["0"])
+    assert not np.array_equal(*(next(iter(x.values())) for x in (first, other)))
     assert (
         models.build(models.spec("example"), precision="bfloat16").mask.compute_dtype == "bfloat16"
     )

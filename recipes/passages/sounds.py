@@ -23,6 +23,7 @@ MUSIC = {
 }
 APPLAUSE_TO_TEST = ("libreoffice-common", "frozen-bubble-data")
 NOT_NOISE = ("music", "applause", "crowd_cheering")
+_DAMAGED = ("hr-savino-caribbean", "hr-savino-ivory", "hr-savino-ocean")  # Headers twice.
 _MOST_SECONDS = 240
 Clips = Iterator[np.ndarray]
 
@@ -37,7 +38,10 @@ def music(packages: Path, split: str) -> Clips:
     for package in MUSIC[split]:
         for path in sorted((packages / package).rglob("*")):
             place = str(path.relative_to(packages)).lower()
-            is_music = any(word in place for word in ("music", "songs", "moh"))
+            is_music = (
+                any(word in place for word in ("music", "songs", "moh"))
+                and path.stem not in _DAMAGED
+            )
             is_track = is_music and path.suffix in (".ogg", ".g722") and path.is_file()
             if is_track and len(samples := gather.read([path])) > 20 * RATE_HZ:
                 yield samples[: _MOST_SECONDS * RATE_HZ]
@@ -65,7 +69,7 @@ def applause(rng: Generator, rooms: Sequence[np.ndarray], seconds: float = 10) -
         )
         clap = signal.lfilter(*cupped, burst) + rng.uniform(0.02, 0.3) * burst
         dry += signal.oaconvolve(claps, clap)[:length] / np.sqrt(rng.uniform(0.03, 1))
-    room = rooms[rng.integers(len(rooms))]
+    room = rooms[int(rng.integers(len(rooms)))]
     wet = signal.oaconvolve(dry, room[np.abs(room).argmax() :])[:length]
     return (wet / wet.std() + rng.choice([0, 0.5, 1]) * dry / dry.std()).astype(np.float32)
 

@@ -113,7 +113,7 @@ def example(rng: Generator, pools: Pools) -> tuple[np.ndarray, np.ndarray]:
         is_loud = voice[:, :BANDS].mean(axis=1) > 0.01
         near, around = (np.convolve(is_loud, np.ones(size), "same") > 0 for size in (5, 13))
         if rng.random() < 0.5:  # The background makes way for the voice.
-            power *= np.float32(np.where(where, 10 ** rng.uniform(-4, -1), 1))[:, None]
+            power *= np.where(where, 10 ** rng.uniform(-4, -1), 1).astype(np.float32)[:, None]
             labels[where, 1:] = -1
         power += 10 ** rng.uniform(-0.5, 1.5) * (
             in_a_room(rng, voice) if rng.random() < 0.4 else voice

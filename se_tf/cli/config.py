@@ -7,6 +7,7 @@ from typing import Any
 from se_tf.cli import flags
 from se_tf.cli.aliases import FirstGeneration
 from se_tf.cli.arguments import Given
+from se_tf.models import checkpoints
 from se_tf.training import defaults, record, trained
 from se_tf.training.record import Record
 from se_tf.training.settings import Settings
@@ -54,6 +55,18 @@ def settings(given: Given, fallback: Mapping[str, Any] | None = None) -> Setting
             values[f"mix.{side}_gain_db"] = 2 * low, 2 * high
         values |= dict.fromkeys(_PEAK_LIMITS, math.inf)
     return sections.built(Settings, values)
+
+
+def with_chosen_model(given: Given) -> Given:
+    """Returns the flags with the model that `--dereverb` stands for."""
+    if not given.get("dereverb"):
+        return given
+    for name in "checkpoint_dir", "load_checkpoint_dir":
+        if given.get(name, "") not in ("", checkpoints.DEREVERB_NAME):
+            raise InputError(
+                f"--dereverb cannot be used with --{name}: each names a model. Keep one."
+            )
+    return given | {"checkpoint_dir": checkpoints.DEREVERB_NAME}
 
 
 def without_mixing(given: Given) -> Settings:

@@ -19,7 +19,7 @@ from se_tf.util.sections import Declared, Section
 from se_tf.util.setting import Repeated, Setting, Text, Word
 
 SHARED: tuple[type[Section], ...] = (
-    *(Settings, FirstGeneration, options.Files, options.Live, options.Exporting),
+    *(Settings, FirstGeneration, options.Files, options.Room, options.Live, options.Exporting),
     *(options.WritingMixes, StudySettings, options.Ranking, options.Listening),
     *(options.Plugins, options.Console),
 )

@@ -51,6 +51,13 @@ class Files(Replacing):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class Room(Section):
+    group = "Enhancing"
+
+    dereverb: bool = setting(False, "Remove the room's echo too, with the model shipped-dereverb.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Live(Section):
     group = "Live"
 

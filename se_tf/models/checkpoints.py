@@ -23,10 +23,14 @@ FORMAT_VERSION = 2  # Of model.json and of exports.
 _WEIGHTS_VERSION, _STATE_VERSION = 1, 2
 ONNX_NAME = "model.onnx"
 FULL_BAND_ONNX_NAME = "full_band.onnx"  # The same model at 48 kHz, if it can run there.
-SHIPPED_NAME = "shipped"
+SHIPPED_NAME, OFFLINE_NAME, DEREVERB_NAME = "shipped", "shipped-offline", "shipped-dereverb"
 SHIPPED = Path(__file__).resolve().parent.with_name("shipped")
 # In place of a path, these words name the models in the package.
-SHIPPED_FOLDERS = {SHIPPED_NAME: SHIPPED, "shipped-offline": SHIPPED / "offline"}
+SHIPPED_FOLDERS = {
+    SHIPPED_NAME: SHIPPED,
+    OFFLINE_NAME: SHIPPED / "offline",
+    DEREVERB_NAME: SHIPPED / "dereverb",
+}
 SHIPPED_EFFECTS = SHIPPED / "effects.flags"
 AVERAGE = "average/"  # Names the averaged weights in a training state.
 _HEADER = "header.json"  # Names the JSON inside an archive, as UTF-8 bytes.

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import itertools
+import statistics
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -139,8 +140,8 @@ def scores_path(folder: StudyFolder, run: Run) -> Path:
 def _aligned(folder: StudyFolder, finished: Sequence[Run]) -> dict[str, Ordered]:
     """Returns each run's scores, and the order of their rows that is the order of its test set.
 
-    A file may have been sorted since. Reports number their rows; among older ones that do not, the
-    first that has the test set's speakers in their places gives the order.
+    A file may have been sorted since. Reports number their rows; for older ones that do not, the
+    order is the commonest among those that have the test set's speakers in their places.
     """
     groups = collections.defaultdict(list)
     for run in finished:
@@ -155,8 +156,10 @@ def _aligned(folder: StudyFolder, finished: Sequence[Run]) -> dict[str, Ordered]
         ]
         if not guides:
             raise InputError(f"{reports[0].path}: its rows were put in another order. {_AGAIN}.")
-        order = np.argsort(reports[guides[0]].numbers("row"), kind="stable")
-        wanted = [keys[guides[0]][row] for row in order]
+        wanted = statistics.mode(
+            tuple(keys[n][row] for row in np.argsort(reports[n].numbers("row"), kind="stable"))
+            for n in guides
+        )
         for run, scores, its_keys in zip(group, reports, keys, strict=True):
             places = {key: row for row, key in enumerate(its_keys)}
             if set(places) != set(wanted):

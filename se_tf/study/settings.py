@@ -27,14 +27,10 @@ class StudySettings(Section):
     study_samplers: str | None = _text(
         "Features or flagfiles to compare with random batches. Default: --stratify_by."
     )
-    study_seeds: str = _text(
-        "The seeds that each sampler is trained with, as 1,2,3 or 1-5.", "1,2,3"
-    )
+    study_seeds: str = _text("Each sampler's seeds, as 1,2,3 or 1-5.", "1,2,3")
     study_batch_sizes: str | None = _text("Sweep --train_batch_size over these.")
     study_quantiles: str | None = _text("Sweep --n_quantiles over these.")
-    study_folds: int = setting(
-        1, "Cross-validate over the training speakers; 1 uses --test_files.", 1, 99
-    )
+    study_folds: int = setting(1, "Cross-validate over speakers; 1 uses --test_files.", 1, 99)
     study_group_by: str | None = _text(
         "The column that balances folds and divides results, or none. Default: group, if there."
     )

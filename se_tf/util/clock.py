@@ -16,4 +16,4 @@ def seconds_in(text: str) -> float | None:
 def text_of(seconds: float) -> str:
     minutes, tenths = divmod(round(10 * seconds), 600)
     hours = f"{minutes // 60}:{minutes % 60:02d}" if minutes >= 60 else str(minutes)
-    return f"{hours}:{tenths / 10:04.1f}"
+    return f"{hours}:{tenths / 10:04.1f}".removesuffix(".0")

@@ -219,7 +219,7 @@ def test_every_mixing_flag_reaches_its_setting():
         value = "folder"
         if not flag.words:
             low, high = flag.setting.low, flag.setting.high
-            value = next(x for x in (9, 2.5, 0.35, 60, -9) if low <= x <= high)
+            value = next(x for x in (9, 2.5, 0.35, 60, -9, 900) if low <= x <= high)
             assert value != flag.default
         changed = resolve(f"--{flag.name}={value}").mix != usual
         assert changed or flag.name == "evaluation_seed", flag.name

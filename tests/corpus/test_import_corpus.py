@@ -262,7 +262,7 @@ def test_csvs_are_replaced_only_when_asked_and_inputs_never(corpus):
         ("--pattern={wav_filename}", "is not a placeholder"),
         ("--pattern=*/{split}/*", "{split} is 'a'"),
         ("--pattern=** --dev_fraction=0.1", "no speaker to split by"),
-        ("--pattern=** --dev_fraction=nan", "--dev_fraction must be"),
+        ("--pattern=** --dev_fraction=nan", "--dev_fraction=nan: must be"),
         ("--pattern=** --dev_fraction=0.5 --test_fraction=0.5", "nothing for train"),
         ("--pattern={split}/{speaker}/* --dev_fraction=0.1", "its own dev set"),
         ("--pattern=*/{speaker}/* --dev_fraction=0.1 --test_fraction=0.1", "cannot fill 3 sets"),
@@ -281,4 +281,7 @@ def test_a_name_in_two_groups_gets_a_warning(corpus):
 
 
 def test_a_mistyped_flag_gets_one_line(corpus):
-    assert "--overwirte" in corpus.run("--pattern=*.wav", "--overwirte").refusal()
+    assert (
+        "'overwirte'. Did you mean: overwrite"
+        in corpus.run("--pattern=*.wav", "--overwirte").refusal()
+    )

@@ -13,7 +13,7 @@ from tests.helpers import hiss, level_db, run_here, write
 
 RATE = 16000
 SPEECH, CROWD = (0.05 * x / x.std() for x in audio.read_channels(helpers.DATA / "pair.wav")[0].T)
-MUSIC = audio.read_mono(helpers.ROOT / "tests/fixtures/audio/music.opus")[: 6 * RATE]
+MUSIC = audio.read_mono(helpers.ROOT / "tests/fixtures/music.opus")[: 6 * RATE]
 MUSIC = 0.05 * MUSIC / MUSIC.std()
 NOISY = SPEECH + hiss(0, len(SPEECH), 0.01)
 

@@ -101,7 +101,7 @@ def test_an_export_with_4_kb_overwritten_is_refused(tmp_path, share):
 
 
 def test_the_files_are_small():
-    assert sum(path.stat().st_size for path in checkpoints.SHIPPED.rglob("*.*")) < 8_000_000
+    assert sum(path.stat().st_size for path in checkpoints.SHIPPED.rglob("*.*")) < 16_000_000
 
 
 @pytest.mark.parametrize("rate_hz", [16000, 48000])

@@ -74,8 +74,8 @@ def test_golden_network_and_loss():
 
 def test_time_and_noise_come_from_each_examples_seed(monkeypatch):
     model, seeds = golden_model("sb"), tf.constant([[n % 199, 7] for n in range(200)])
-    monkeypatch.setattr(type(model), "losses_at", lambda *given: given[-2:])
-    time, noise = (x.numpy() for x in model.example_losses(Y[:, :300], None, None, seeds))
+    monkeypatch.setattr(type(model), "_terms_at", lambda *given: given[-2:])
+    time, noise = (x.numpy() for x in model.loss_terms(Y[:, :300], None, None, seeds))
     assert time[0] == time[199] and np.array_equal(noise[0], noise[199])
     assert len(set(time)) == 199 and 1e-4 <= time.min() < 0.03 and 0.97 < time.max() <= 1
     assert noise.var(axis=(0, 1, 2)) == pytest.approx([0.5, 0.5], abs=0.01)

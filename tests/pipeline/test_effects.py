@@ -262,6 +262,32 @@ def test_a_mute_silences_both_sides_and_nothing_else(split):
             np.testing.assert_allclose(mix[side], expected, atol=1e-7)
 
 
+def test_a_low_pass_takes_the_top_from_the_input_alone(split):
+    plain = {m["wav_filename"]: m for m in mixes(training_batches(split, **PLAIN))}
+    for mix in chosen(split, "lowpass_hz", lowpass_probability=0.5, lowpass_hz=(2000, 2000)):
+        before = plain[mix["wav_filename"]]
+        np.testing.assert_allclose(mix["clean"], before["clean"], atol=1e-7)
+        (hz, after), (_, whole) = (signal.welch(m["noisy"], 16000) for m in (mix, before))
+        np.testing.assert_allclose(after[hz < 1600][1:], whole[hz < 1600][1:], rtol=0.05)
+        assert after[hz > 2600].sum() < 1e-3 * whole[hz > 2600].sum()
+
+
+def test_lost_packets_are_whole_holes_in_the_input_alone(split):
+    plain = {m["wav_filename"]: m for m in mixes(training_batches(split, **PLAIN))}
+    settings = {"packet_loss_ms": (20, 20), "packet_loss_share": (0.25, 0.25)}
+    shares = []
+    for mix in chosen(split, "packet_loss_ms", packet_loss_probability=0.5, **settings):
+        before = plain[mix["wav_filename"]]
+        np.testing.assert_allclose(mix["clean"], before["clean"], atol=1e-7)
+        heard, sent = (
+            m["noisy"][: len(m["noisy"]) // 320 * 320].reshape(-1, 320) for m in (mix, before)
+        )
+        is_lost = ~heard.any(axis=1)
+        np.testing.assert_allclose(heard[~is_lost], sent[~is_lost], atol=1e-7)
+        shares.append(is_lost.mean())
+    assert np.mean(shares) == pytest.approx(0.25, abs=0.05)
+
+
 def added_layer(mix):
     """What is in the noise beside its recording, and how far above that it is."""
     added = mix["noisy"] - mix["clean"]

@@ -169,4 +169,4 @@ def test_compare_says_what_it_cannot_do(tmp_path, capsys):
         (report(tmp_path / "c", {"estoi": 0}), "share no metric"),
     ):
         assert words in compare(capsys, first, other).refusal()
-    assert "Name a second" in compare(capsys, first).refusal()
+    assert "Name two folders" in compare(capsys, first).refusal()

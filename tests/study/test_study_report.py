@@ -149,7 +149,7 @@ def test_latex():
     ("name", "change", "message"),
     [
         ("run.json", lambda text: text[:40], "damaged"),
-        ("run.json", lambda text: text.replace('version": 1', 'version": 2'), "Upgrade se_tf"),
+        ("run.json", lambda text: text.replace('version": 2', 'version": 3'), "Upgrade se_tf"),
         ("run.json", lambda text: text.replace('steps": 20', 'steps": 9'), "--max_steps was 20"),
         ("run.json", lambda text: json.dumps(json.loads(text) | {"seed": 9}), "Move it back"),
         ("run.json", lambda text: text.replace('"s01"', "null"), "damaged"),

@@ -3,6 +3,7 @@
 se-tf enhance noisy.wav clean.wav
 se-tf enhance --input recordings --output cleaned --attenuation_limit_db 12
 se-tf enhance talk.mp4 clean.mp4
+se-tf enhance hall.wav dry.wav --dereverb
 se-tf enhance noisy.wav clean.wav --checkpoint_dir shipped-offline
 """
 
@@ -31,7 +32,7 @@ PIPE = "-"
 
 USAGE = Usage(
     __doc__,
-    """input output attenuation_limit_db checkpoint_dir removed keep_music keep channels
+    """input output attenuation_limit_db dereverb checkpoint_dir removed keep_music keep channels
     link_channels overwrite skip_existing
     bit_rate_kbps keep_high_band pcm_format pcm_rate_hz pcm_channels plugins
     load_evaluate""".split(),
@@ -42,6 +43,7 @@ USAGE = Usage(
 
 
 def main(given: Given) -> int:
+    given = config.with_chosen_model(given)
     asked, settings = config.section(options.Files, given), config.without_mixing(given)
     asked.require("input", "output")
     piped = {name for name in USAGE.positional if getattr(asked, name) == PIPE}

@@ -26,7 +26,7 @@ def _is_for_mixes(flag: flags.Flag) -> bool:
 
 def _is_for_a_model(flag: flags.Flag) -> bool:
     return flag.key.startswith(
-        ("run.", "enhancing.", "sparing.", "model.options.", "scoring.load_evaluate")
+        ("run.", "dereverb", "enhancing.", "sparing.", "model.options.", "scoring.load_evaluate")
     )
 
 
@@ -61,7 +61,7 @@ USAGE = Usage(
 
 
 def main(given: Given) -> None:
-    settings = config.for_trained_model(given)
+    settings = config.for_trained_model(config.with_chosen_model(given))
     for name in (name for name in ("remove_lag", "keep", "channels") if given.get(name)):
         if not settings.ready_made.by_side():
             raise InputError(f"--{name} is for a ready-made set. Give --clean_dir, or drop it.")

@@ -28,6 +28,7 @@ USAGE = Usage(
     study_primary_metric plugins""".split(),
     train.USAGE.others,
     without=lambda flag: flag.name in _OF_ONE_RUN or train.USAGE.without(flag),
+    helps={"metrics": "The metrics of the report, as in se-tf evaluate."},
 )
 
 

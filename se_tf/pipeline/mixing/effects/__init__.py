@@ -26,8 +26,7 @@ from se_tf.pipeline.mixing.effects.turn import Turn
 from se_tf.pipeline.mixing.effects.whisper import Whisper
 
 # Each signal gets its effects in the order of these lists.
-# The speech that the first ones leave keeps the level of the whole utterance, as a crop does.
-SPEECH_EDITS: dict[str, type[Effect]] = {
+_EDITS: dict[str, type[Effect]] = {
     "speed": Speed,
     "pitch": Pitch,
     "held_vowel": HeldVowel,
@@ -59,7 +58,10 @@ _AFTER_PLUGINS: dict[str, type[Effect]] = {
     "same_band": SameBand,
 }
 
-BUILT_IN = SPEECH_EDITS | _BEFORE_PLUGINS | _AFTER_PLUGINS
+# The speech gets these first, and keeps the level of the whole utterance, as a crop does.
+SPEECH_EDITS = (*_EDITS, "mute")
+
+BUILT_IN = _EDITS | _BEFORE_PLUGINS | _AFTER_PLUGINS
 for _name, _effect in BUILT_IN.items():
     register_effect(_name, _effect)
 
@@ -67,4 +69,4 @@ for _name, _effect in BUILT_IN.items():
 def names() -> list[str]:
     """Returns all the effects in their order, with those of the plug-ins that are loaded."""
     plugins = [name for name in EFFECTS if name not in BUILT_IN]
-    return [*SPEECH_EDITS, *_BEFORE_PLUGINS, *plugins, *_AFTER_PLUGINS]
+    return [*_EDITS, *_BEFORE_PLUGINS, *plugins, *_AFTER_PLUGINS]
