@@ -21,7 +21,10 @@ MUSIC = {
     "dev": ("hyperrogue-music",),
     "test": ("supertuxkart-data", "unknown-horizons"),
 }
-APPLAUSE_TO_TEST = ("libreoffice-common", "frozen-bubble-data")
+# Most of these are under the GPL, and they are only scored.
+APPLAUSE_TO_TEST = (
+    "circuslinux-data foobillardplus-data gambas3-examples gemdropx libreoffice-common".split()
+)
 NOT_NOISE = ("music", "applause", "crowd_cheering")
 _DAMAGED = ("hr-savino-caribbean", "hr-savino-ivory", "hr-savino-ocean")  # Headers twice.
 _MOST_SECONDS = 240
@@ -53,25 +56,49 @@ def listed(paths: Sequence[Path], *, noise: bool = False) -> Clips:
             yield audio.read_mono(entry.path)
 
 
-def applause(rng: Generator, rooms: Sequence[np.ndarray], seconds: float = 10) -> np.ndarray:
-    """Returns a crowd in which each person claps at a pace and with a sound of their own."""
-    length, dry = round(seconds * RATE_HZ), np.zeros(round(seconds * RATE_HZ))
-    for _ in range(round(np.exp(rng.uniform(np.log(4), np.log(120))))):
-        period = RATE_HZ / rng.uniform(2.5, 5.5)
-        times = np.cumsum(period * rng.normal(1, 0.06, 80)) - period * rng.random()
-        claps = np.zeros(length)
-        at = times[(times > 0) & (times < length)].astype(int)
-        claps[at] = rng.lognormal(0, 0.3, len(at))
-        decay = np.exp(-np.arange(480) / (RATE_HZ * rng.uniform(0.001, 0.005)))
-        burst = rng.standard_normal(480) * decay
-        cupped = signal.iirpeak(
-            np.exp(rng.uniform(np.log(600), np.log(2600))), rng.uniform(1.5, 6), RATE_HZ
+def _claps(rng: Generator, length: int) -> np.ndarray:
+    """Returns one person, who claps at a pace and with a sound of their own."""
+    period = RATE_HZ / rng.uniform(2.5, 5.5)
+    times = np.cumsum(period * rng.normal(1, 0.06, 80)) - period * rng.random()
+    claps, at = np.zeros(length), times[(times > 0) & (times < length)].astype(int)
+    claps[at] = rng.lognormal(0, 0.3, len(at))
+    decay = np.exp(-np.arange(480) / (RATE_HZ * rng.uniform(0.001, 0.005)))
+    burst = rng.standard_normal(480) * decay
+    cupped = signal.iirpeak(rng.uniform(700, 2700), rng.uniform(1.5, 6), RATE_HZ)
+    clap = signal.lfilter(*cupped, burst) + rng.uniform(0.02, 0.15) * burst
+    return signal.oaconvolve(claps, clap)[:length]
+
+
+def _whistles(rng: Generator, length: int) -> np.ndarray:
+    """Returns a few whistles and whoops at an RMS of about 1 while they last."""
+    result = np.zeros(length)
+    for _ in range(rng.integers(1, 8)):
+        size = int(rng.uniform(0.3, 1.5) * RATE_HZ)
+        arch, start = np.sin(np.linspace(0, np.pi, size)), rng.integers(length - size)
+        wobble = np.interp(np.linspace(0, 7, size), np.arange(8), rng.normal(0, 0.04, 8))
+        hz = rng.choice([rng.uniform(1800, 3200), rng.uniform(500, 1100)])
+        turns = np.cumsum(hz * (0.85 + 0.15 * arch**0.5 + wobble)) / RATE_HZ
+        result[start : start + size] += np.sin(2 * np.pi * turns) * arch**0.5
+    return result
+
+
+def applause(rng: Generator, seconds: float = 10) -> np.ndarray:
+    """Returns a crowd of 5 to 600 people in a hall."""
+    length, people = round(seconds * RATE_HZ), round(np.exp(rng.uniform(np.log(5), np.log(600))))
+    kinds, dry = [_claps(rng, length) for _ in range(min(people, 24))], np.zeros(length)
+    for number in range(people):
+        dry += (
+            np.roll(kinds[number % len(kinds)], rng.integers(length)) / rng.uniform(0.1, 1) ** 0.5
         )
-        clap = signal.lfilter(*cupped, burst) + rng.uniform(0.02, 0.3) * burst
-        dry += signal.oaconvolve(claps, clap)[:length] / np.sqrt(rng.uniform(0.03, 1))
-    room = rooms[int(rng.integers(len(rooms)))]
-    wet = signal.oaconvolve(dry, room[np.abs(room).argmax() :])[:length]
-    return (wet / wet.std() + rng.choice([0, 0.5, 1]) * dry / dry.std()).astype(np.float32)
+    if rng.random() < 0.35:
+        dry += _whistles(rng, length) * dry.std() * rng.uniform(0.2, 1)
+    decay = np.exp(-7 * np.arange(RATE_HZ) / (RATE_HZ * rng.uniform(0.3, 2)))
+    wet = signal.oaconvolve(dry, rng.standard_normal(RATE_HZ) * decay)[:length]
+    heard = wet / wet.std() + rng.uniform(0, 1.5) * dry / dry.std()
+    band = signal.butter(1, [rng.uniform(250, 800), rng.uniform(2600, 7000)], "band", fs=RATE_HZ)
+    heard = signal.lfilter(*band, heard) + 10 ** rng.uniform(-1.2, 0) * heard
+    swell_db = np.interp(np.linspace(0, 5, length), np.arange(6), rng.uniform(-14, 0, 6))
+    return (heard * 10 ** (swell_db * rng.random() / 20)).astype(np.float32)
 
 
 def timecode(rng: Generator, seconds: float = 10) -> np.ndarray:

@@ -25,12 +25,12 @@ STEPS, BATCH_SIZE, HOPS = 3000, 24, 256
 Pools = dict[str, list[np.ndarray]]
 # Of each kind of background. The others are noise, or nothing.
 BACKGROUNDS = {
-    "music": 0.33,
-    "applause": 0.08,
-    "crowd": 0.02,
+    "music": 0.31,
+    "applause": 0.12,
+    "crowd": 0.03,
     "timecode": 0.02,
     "tone": 0.03,
-    "noise": 0.47,
+    "noise": 0.44,
     "": 0.05,
 }
 
@@ -40,12 +40,11 @@ def gathered(data: Path, extra: Path) -> Pools:
     if not (path := data / "passages.npz").exists():
         rng, packages = np.random.default_rng(0), data / "packages"
         sounds.unpack(packages)
-        rooms = list(sounds.listed([data / "rooms.csv"]))
         clips: dict[str, Iterable[np.ndarray]] = {
             "speech": sounds.listed([data / "speech.csv"]),
             "noise": sounds.listed([data / "noise.csv"], noise=True),
             "music": sounds.music(packages, "train"),
-            "applause": (sounds.applause(rng, rooms) for _ in range(200)),
+            "applause": (sounds.applause(rng) for _ in range(200)),
             "crowd": sounds.listed([extra / "noise/train" / name for name in sounds.NOT_NOISE[1:]]),
             "timecode": (sounds.timecode(rng) for _ in range(12)),
             "tone": (sounds.tone(rng) for _ in range(60)),

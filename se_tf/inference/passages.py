@@ -14,6 +14,8 @@ _SPEECH, _MUSIC, _APPLAUSE, _TIMECODE = range(len(KINDS))
 _MAYBE_SPEECH, _SURELY_SPEECH = 0.4, 0.8
 _MIN_SPEECH_STEPS = 3  # In a row, for a track to hold speech: a short word.
 _SMOOTHING_STEPS = 24
+# The classifier learns mostly from generated applause, and is seldom sure of a real one.
+_APPLAUSE_WEIGHT = 5
 _FADE_SECONDS = 0.05
 _LOUD_DB, _LOUD_DBFS, _REMOVED_DB, _REMOVED_SECONDS = -10, -40, -20, 3.0
 
@@ -60,6 +62,7 @@ def music_and_applause(heard: Heard, channels: tuple[int, ...]) -> Iterator[Pass
     """Yields the passages of channels that are heard together. Speech in any one ends a passage."""
     chances, weights = heard.chances[:, channels], heard.powers[:, channels, None] + 1e-20
     mean = (chances * weights).sum(axis=1) / weights.sum(axis=1)
+    mean[:, _APPLAUSE] = np.minimum(_APPLAUSE_WEIGHT * mean[:, _APPLAUSE], 1)
     speech = chances[..., _SPEECH].max(axis=1)
     # A lone step of doubt within music is a note, and no word.
     is_speech = (speech > _SURELY_SPEECH) | (

@@ -25,8 +25,7 @@ def enhance(capsys, folder, samples, *flags, rate=RATE):
 
 
 def applause():
-    room = hiss(0, 8000) * np.exp(-np.arange(8000) / 1200)
-    claps = sounds.applause(np.random.default_rng(99), [room], 6)
+    claps = sounds.applause(np.random.default_rng(99), 6)
     return 0.05 * claps / claps.std()
 
 
