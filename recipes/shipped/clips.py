@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+import scipy.signal
 
 from se_tf import audio
 from se_tf.util.rates import DEFAULT_RATE_HZ
@@ -21,6 +22,12 @@ def range_db(samples: np.ndarray) -> float:
         return 0.0
     quiet, loud = np.percentile(power[power > 1e-8 * power.max()], [5, 95])
     return float(10 * np.log10(loud / quiet))
+
+
+def without_infrasound(samples: np.ndarray) -> np.ndarray:
+    """A model whose targets hold it learns to keep a room's rumble, and is scored for that."""
+    high_pass = scipy.signal.butter(4, 35, "high", fs=DEFAULT_RATE_HZ, output="sos")
+    return scipy.signal.sosfiltfilt(high_pass, samples).astype(np.float32)
 
 
 def at_level(samples: np.ndarray, level_db: float = 0.0) -> np.ndarray:

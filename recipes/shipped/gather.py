@@ -21,7 +21,7 @@ import soundfile
 from numpy.random import Generator
 
 from recipes.shipped import clones, places
-from recipes.shipped.clips import Named, at_level, joined, range_db, write
+from recipes.shipped.clips import Named, at_level, joined, range_db, without_infrasound, write
 from se_tf import audio
 from se_tf.cli import command
 from se_tf.corpus import listing, tables
@@ -117,7 +117,8 @@ def screened_speech(
 def long_speech(rng: Generator, screened: list[tuple[str, Path]]) -> Named:
     """Joins each set's clips, since a model that only hears short ones fails on long recordings."""
     for name, members in itertools.groupby(screened, lambda member: member[0]):
-        for x in joined(at_level(read([path]), rng.uniform(-33, -28)) for _, path in members):
+        levelled = (at_level(read([path]), rng.uniform(-33, -28)) for _, path in members)
+        for x in map(without_infrasound, joined(levelled)):
             if rng.random() < CODED_SHARE:
                 coded = audio.encode(x, RATE, "OGG", "OPUS", rng.uniform(*OPUS_LEVELS))
                 yield name, soundfile.read(io.BytesIO(coded), dtype="float32")[0]
@@ -188,7 +189,7 @@ def dev_set(rng: Generator, packages: Path) -> Named:
             x = next(phrases)
             while len(x) < 3 * RATE:
                 x = np.concatenate([x, next(phrases)])
-            yield f"speech/{voice}", np.pad(x[: 6 * RATE], RATE // 3)
+            yield f"speech/{voice}", np.pad(without_infrasound(x[: 6 * RATE]), RATE // 3)
     sounds = sorted(p for kind in ("wav", "ogg") for p in packages.glob(f"[lrt]*/**/*.{kind}"))
     for kind, names in HELD_OUT.items():
         for path in (p for p in sounds if p.name.startswith(names) and "_desc" not in p.name):
@@ -201,6 +202,16 @@ def dev_set(rng: Generator, packages: Path) -> Named:
         yield "noise/typing", np.concatenate(strokes)
 
 
+def sudden_noise(recorded: Rows, generated: Sequence[Path], folder: Path) -> list[Path]:
+    rng = np.random.default_rng(3)
+    voices = [path for path in generated if path.parent.name in ("cafe", "shop")]
+    named = itertools.chain(
+        places.sudden(rng, "sudden_voices", voices),
+        places.sudden(rng, "sudden", [path for path, _ in recorded]),
+    )
+    return write(folder / "noise", named)
+
+
 def training_lists(corpus: Path, extra: Path, cloned: Path, folder: Path) -> dict[str, Rows]:
     rng, train = np.random.default_rng(2), folder / "train"
     rooms = write(train / "rooms", clones.rooms(rng, cloned), FULL_RATE)
@@ -209,13 +220,17 @@ def training_lists(corpus: Path, extra: Path, cloned: Path, folder: Path) -> dic
     screened = screened_speech(corpus, extra, cloned, folder)
     speech = write(train / "speech", long_speech(rng, screened))
     made = itertools.chain(places.places(rng, speech, objects, rooms), places.wind(rng))
-    noise = by_folder(objects + write(train / "noise", made), "kind")
+    recorded = noise_list(corpus, extra, folder)
+    generated = write(train / "noise", made)
+    noise = recorded + by_folder(
+        objects + generated + sudden_noise(recorded, generated, train), "kind"
+    )
     return {
         "speech": by_folder(speech, "set"),
         "full_band_speech": [
             (path, {"set": name}) for name, path in screened if is_full_band(path)
         ],
-        "noise": noise_list(corpus, extra, folder) + noise,
+        "noise": noise,
         "rooms": by_folder(rooms, "room"),
     }
 

@@ -79,3 +79,11 @@ def wind(rng: Generator) -> clips.Named:
         low = _coloured(rng, rng.uniform(20, 120), rng.uniform(1.5, 3))
         high = _coloured(rng, rng.uniform(150, 600), rng.uniform(1, 2))
         yield "wind", gusts * low + gusts**2 * high * 10 ** (rng.uniform(-20, 0) / 20)
+
+
+def sudden(rng: Generator, kind: str, paths: Sequence[Path]) -> clips.Named:
+    """Yields noises that come and go at once, as with a door, a switch or an edit."""
+    for _ in range(_CLIPS_OF_A_KIND):
+        sound = np.resize(audio.read_mono(paths[int(rng.integers(len(paths)))]), _SAMPLES)
+        is_on = np.searchsorted(np.cumsum(rng.uniform(1, 4, 14)) * RATE, np.arange(_SAMPLES)) % 2
+        yield kind, sound * np.where(is_on, 1, 10 ** (rng.uniform(-70, -20) / 20))
