@@ -96,7 +96,7 @@ def test_flagfiles_and_deepspeech_may_bring_other_flags(tmp_path, capsys):
 
 FILLING = """
 import pathlib, sys
-from se_tf.util import atomic
+from se_tf.storage import atomic
 with atomic.filling(pathlib.Path(sys.argv[1])) as draft:
     (draft / "half").touch()
     print(flush=True)
