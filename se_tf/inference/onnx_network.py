@@ -27,7 +27,7 @@ def session_of(path: Path, **sizes: int) -> onnxruntime.InferenceSession:
         options.add_free_dimension_override_by_name(name, size)
     content = path.read_bytes()
     try:
-        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors have no base class of their own.
         reason = " ".join(str(error).split()).rpartition(" : ")[2].rstrip(".")
         version, is_whole = onnxruntime.__version__, sealing.is_sealed(content)
@@ -35,9 +35,6 @@ def session_of(path: Path, **sizes: int) -> onnxruntime.InferenceSession:
         raise InputError(
             f"{path}: ONNX Runtime {version} cannot load it ({reason}). {remedy}."
         ) from None
-    if sealing.sealed(content) != content:
-        raise InputError(f"{path}: damaged, or changed since it was exported. Export again.")
-    return session
 
 
 class OnnxNetwork:
@@ -48,6 +45,8 @@ class OnnxNetwork:
         with versioned.reading(path, "Export again"):
             stored = self._session.get_modelmeta().custom_metadata_map
             about = versioned.checked(path, stored, checkpoints.FORMAT_VERSION)
+            if sealing.sealed(content := path.read_bytes()) != content:
+                raise InputError(f"{path}: damaged, or changed since its export. Export again.")
             self.rate_hz = checkpoints.stored_rate(about["sample_rate_hz"])
             if len(self._session.get_inputs()) == 1:  # It looks ahead, and has no state.
                 self.hop_samples = self.delay_samples = 0

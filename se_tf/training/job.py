@@ -43,8 +43,9 @@ class Job:
     def identity(self) -> dict[str, Any]:
         """Returns what a training state stores of its run."""
         splits = [split for split in (self.train, self.dev) if split]
+        folders = dict.fromkeys(["run.checkpoint_dir", "run.summary_dir"])  # A run may move.
         return {
-            "settings": record.stored_values(self.settings, *record.GROUPS),
+            "settings": record.stored_values(self.settings, *record.GROUPS) | folders,
             "defaults": self.defaults,
             "data": state.data_identity(splits, self.strata),
         }

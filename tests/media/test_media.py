@@ -68,7 +68,7 @@ def test_every_track_is_enhanced_and_a_phones_rotation_stays(enhance, capsys):
         f"ffmpeg {PICTURE} -f lavfi -i anoisesrc=d=3:a=0.1:r=16000 -map 0 -map 1 -map 1 upright.mp4"
     )
     shell("ffmpeg -i upright.mp4 -map 0 -c copy -metadata:s:v rotate=90 a.mp4")
-    run_here(capsys, "enhance", "a.mp4", "b.mp4").check()
+    run_here(capsys, "enhance", "a.mp4", "b.mp4", "--nokeep_music").check()  # Neither has speech.
     assert all(level_db(decoded("b.mp4", n)) < level_db(decoded("a.mp4", n)) - 15 for n in (0, 1))
     old, new = (probe(name)["streams"][0]["side_data_list"] for name in ("a.mp4", "b.mp4"))
     assert old[0]["rotation"] == new[0]["rotation"] != 0

@@ -15,7 +15,8 @@ TINY = ["--model_size=tiny", "--crop_seconds=0.25", "--train_batch_size=2", "--n
 @pytest.mark.parametrize("model", ["cr", "sb"])
 def test_a_unet_trains_and_scores_after_saying_what_it_costs(small, tmp_path, capsys, model):
     flags = ["--flagfile", small / "data.flags", "--checkpoint_dir", tmp_path, f"--model={model}"]
-    flags += ["--limit_dev=1", "--limit_test=1", "--sb_steps=2", "--review_audio_steps=1"]
+    flags += ["--limit_dev=1", "--limit_test=1", "--review_audio_steps=1"]
+    flags += ["--sb_steps=2"] if model == "sb" else []
     result = run_here(capsys, "train", *flags, *TINY, "--max_steps=2").check()
     assert "No GPU: an epoch of this model will take about" in result.err
     assert np.isfinite(float(read_csv(tmp_path / "report/scores.csv")[0]["delta_si_sdr"]))
