@@ -95,7 +95,8 @@ def test_every_op_of_a_step_has_a_gpu_kernel_or_lowers_to_xla(name, size, precis
         batch = [audio, audio, tf.zeros(2, tf.int32), tf.zeros((2, 2), tf.int32)]
         assert "ENTRY" in step._gradients.experimental_get_compiler_ir(batch, tf.ones(()))("hlo")
         gradients = [tf.zeros(weight.shape) for weight in step.model.trainable_weights]
-        update = step._update.experimental_get_compiler_ir(gradients, *[tf.ones(())] * 3)
+        one = tf.ones(())
+        update = step._update.experimental_get_compiler_ir([gradients], {}, one, [one, one], one)
         assert "ENTRY" in update("hlo")
 
 
