@@ -15,6 +15,7 @@ import se_tf
 from se_tf import audio
 from se_tf.audio import pcm
 from se_tf.media import saving
+from se_tf.scoring.metrics.si_sdr import si_sdr_db
 from se_tf.storage import atomic
 from se_tf.util import workers
 from tests import helpers
@@ -76,6 +77,21 @@ def test_a_file_in_blocks_equals_the_array(tmp_path, capsys, monkeypatch):
     np.testing.assert_allclose(soundfile.read(flags[-1])[0], expected, atol=1e-5)
     run_here(capsys, "enhance", *flags, "--attenuation_limit_db=0", "--overwrite").check()
     np.testing.assert_array_equal(soundfile.read(flags[-1], dtype="float32")[0], noisy)
+
+
+def test_dereverb_removes_a_rooms_late_echo_and_the_default_keeps_it(tmp_path, capsys):
+    dry = audio.read_channels(helpers.DATA / "pair.wav")[0][:, 0]
+    room = hiss(0, 12000, 0.035) * np.exp(-7 * np.arange(12000) / 12000)
+    room[0] = 1
+    heard, early = (np.convolve(dry, part)[: len(dry)] / 4 for part in (room, room[:800]))
+    source, gains_db = write(tmp_path / "hall.wav", heard), {}
+    for name in "dereverb", "nodereverb":
+        run_here(capsys, "enhance", source, target := tmp_path / f"{name}.wav", f"--{name}").check()
+        gains_db[name] = si_sdr_db(early, audio.read_mono(target)) - si_sdr_db(early, heard)
+    assert gains_db["dereverb"] > 2 and abs(gains_db["nodereverb"]) < 0.5, gains_db
+    both = "--dereverb", "--checkpoint_dir=shipped"
+    refusal = run_here(capsys, "enhance", source, tmp_path / "x.wav", *both).refusal()
+    assert "each names a model" in refusal
 
 
 def test_output_that_would_clip_is_turned_down_with_a_warning(tmp_path, capsys):

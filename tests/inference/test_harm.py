@@ -1,6 +1,5 @@
 """The shipped models keep speech that is easily taken for noise, in voices that are new to them."""
 
-import numpy as np
 import pytest
 
 import se_tf
@@ -33,4 +32,4 @@ def test_speech_is_kept_within_3_db(enhance, voices, kind):
 
 
 def test_hum_and_engines_still_go(enhance, voices):
-    assert np.median([case.kept_db(enhance) for case in harm.cases(harm.machine, voices)]) < -30
+    assert max(case.kept_db(enhance) for case in harm.cases(harm.machine, voices)) < -30

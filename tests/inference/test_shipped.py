@@ -64,8 +64,7 @@ def test_noise_that_follows_silence_goes_within_half_a_second(pair, name, rate_h
     for noise in crowd, hiss(0, len(crowd)):
         noisy = np.concatenate([dither * noise, noise])
         output = enhancer.enhance(noisy, rate_hz)[len(noise) :]
-        # After 2 s one voice stands out of this crowd, and is partly kept with no silence too.
-        assert level_db(output[rate_hz // 2 : 2 * rate_hz]) < level_db(noise) - 20
+        assert level_db(output[rate_hz // 2 :]) < level_db(noise) - 20
 
 
 @pytest.mark.parametrize("name", checkpoints.SHIPPED_FOLDERS)
