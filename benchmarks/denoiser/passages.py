@@ -62,7 +62,7 @@ def main() -> None:
         "noise": list(sounds.listed(list(filter(Path.exists, noises)), noise=True)),
     }
     voices = list(sounds.listed([given.corpus / f"{given.split}.csv"]))
-    cleaner = Cleaner(se_tf.Enhancer.load(), EnhanceSettings())
+    cleaner = Cleaner(se_tf.Enhancer.load("shipped-offline"), EnhanceSettings())
 
     def voice() -> np.ndarray:
         return excerpt(rng, voices[rng.integers(len(voices))], 4 * RATE_HZ)

@@ -73,6 +73,9 @@ def test_a_file_in_blocks_equals_the_array(tmp_path, capsys, monkeypatch):
     noisy = np.stack([NOISY, NOISY[::-1]], axis=1)
     flags = "--input", write(tmp_path / "a.wav", noisy, 44100), "--output", tmp_path / "b.wav"
     run_here(capsys, "enhance", *flags).check()
+    expected = se_tf.Enhancer.load("shipped-offline").enhance(noisy, 44100)
+    np.testing.assert_allclose(soundfile.read(flags[-1])[0], expected, atol=1e-5)
+    run_here(capsys, "enhance", *flags, "--checkpoint_dir=shipped", "--overwrite").check()
     expected = se_tf.Enhancer.load().enhance(noisy, 44100)
     np.testing.assert_allclose(soundfile.read(flags[-1])[0], expected, atol=1e-5)
     run_here(capsys, "enhance", *flags, "--attenuation_limit_db=0", "--overwrite").check()
@@ -200,7 +203,7 @@ def test_one_scene_is_linked_and_a_multitrack_is_not(
     if text := "".join(f"<TRACK><NAME>{name}</NAME></TRACK>" for name in names).encode():
         source.write_bytes(source.read_bytes() + b"iXML" + len(text).to_bytes(4, "little") + text)
     run_here(capsys, "enhance", source, tmp_path / "b.wav", *flags).check()
-    expected = se_tf.Enhancer.load().enhance(noisy, 16000, link_channels=is_linked)
+    expected = se_tf.Enhancer.load("shipped-offline").enhance(noisy, 16000, link_channels=is_linked)
     np.testing.assert_allclose(soundfile.read(tmp_path / "b.wav")[0], expected, atol=1e-5)
 
 
@@ -366,7 +369,7 @@ def test_files_and_channels_side_by_side_give_what_one_at_a_time_does(
     (tmp_path / "in/bad.wav").write_text("Not sound.")
     result = helpers.run_here(capsys, "enhance", tmp_path / "in", tmp_path / "out")
     assert "bad.wav" in result.refusal() and "Enhanced 4 of 5" in result.out
-    enhancer = se_tf.Enhancer.load()
+    enhancer = se_tf.Enhancer.load("shipped-offline")
     for number, samples in enumerate(signals):
         expected = np.stack([enhancer.enhance(channel, 16000) for channel in samples.T], axis=1)
         found = soundfile.read(tmp_path / f"out/{number}.wav")[0]

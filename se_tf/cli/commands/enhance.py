@@ -4,7 +4,7 @@ se-tf enhance noisy.wav clean.wav
 se-tf enhance --input recordings --output cleaned --attenuation_limit_db 12
 se-tf enhance talk.mp4 clean.mp4
 se-tf enhance hall.wav dry.wav --dereverb
-se-tf enhance noisy.wav clean.wav --checkpoint_dir shipped-offline
+se-tf enhance noisy.wav clean.wav --checkpoint_dir runs/mine
 """
 
 import contextlib
@@ -37,7 +37,7 @@ USAGE = Usage(
     bit_rate_kbps keep_high_band pcm_format pcm_rate_hz pcm_channels plugins
     load_evaluate""".split(),
     ["Inference", "load_checkpoint_dir", "Console"],
-    helps={"checkpoint_dir": "A run, an export, shipped-offline, or the default: shipped."},
+    helps={"checkpoint_dir": "A run or an export. Files get shipped-offline, and pipes shipped."},
     positional=("input", "output"),
 )
 
@@ -58,7 +58,8 @@ def main(given: Given) -> int:
         raise InputError(
             f"--{min(unused)} describes --input=-, and a file states its own. Drop it."
         )
-    model, bit_rate = TrainedModel(settings, checkpoints.SHIPPED_NAME), 1000 * asked.bit_rate_kbps
+    usual = checkpoints.SHIPPED_NAME if piped else checkpoints.OFFLINE_NAME
+    model, bit_rate = TrainedModel(settings, usual), 1000 * asked.bit_rate_kbps
     if piped:
         _check_pipes(piped, source, target, asked.overwrite)
         with _opened(asked, None if "input" in piped else source) as sound:
