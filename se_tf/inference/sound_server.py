@@ -75,7 +75,8 @@ def virtual_microphone() -> Iterator[None]:
         ) from None
     try:
         _remove_ours()  # Those of a run that was killed.
-        sink = f"sink_name={_SINK}", "rate=48000", "channels=1", "format=float32le"
+        # A sink that may rewind renders 2 s ahead, which would delay the microphone and tear it.
+        sink = f"sink_name={_SINK}", "rate=48000", "channels=1", "format=float32le", "norewinds=1"
         _pactl(
             "load-module", "module-null-sink", *sink, f"sink_properties=device.description={_SINK}"
         )

@@ -20,9 +20,9 @@ pytestmark = pytest.mark.live
 RATE = 48000
 RAW = "--raw", "--format=float32le", f"--rate={RATE}"
 # The left side of the room feeds a microphone, and the right side is a speaker. Recording both
-# sides at once gives the delay between them.
+# sides at once gives the delay between them. Like a real microphone, the room takes nothing back.
 MODULES = [
-    f"module-null-sink sink_name=room channels=2 rate={RATE} format=float32le",
+    f"module-null-sink sink_name=room channels=2 rate={RATE} format=float32le norewinds=1",
     "module-remap-source source_name=mic master=room.monitor channels=1 remix=no "
     "channel_map=mono master_channel_map=front-left",
     "module-remap-sink sink_name=speaker master=room channels=1 remix=no "
@@ -125,7 +125,9 @@ def test_the_virtual_microphone_gives_clean_speech_and_goes_at_the_end(
         live.send_signal(ending)
     helpers.finish(live).check()
     assert pactl("list", "short", "modules") == before
-    output = output[lag(pair[0], output) :][: len(pair[0])]
+    delay = lag(pair[0], output)
+    assert 0 < delay < 0.5 * RATE
+    output = output[delay:][: len(pair[0])]
     assert helpers.level_db(output - pair[0]) < helpers.level_db(pair[1] - pair[0]) - 5
 
 
