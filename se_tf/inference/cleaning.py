@@ -120,12 +120,13 @@ class Cleaner:
                 yield from ((block, block[:, :0]) for block in sound.blocks)
                 return
             stream = self.enhancer.stream(rate_hz, **dataclasses.asdict(settings))
-            waiting = np.zeros((0, sound.format.channels), np.float32)
+            waiting, fed = np.zeros((0, sound.format.channels), np.float32), 0
             for block in sound.blocks:
-                output, waiting = (
-                    stream.process(block[:, channels]),
-                    np.concatenate([waiting, block]),
-                )
+                # A model that has heard music takes the first words after it for more of that.
+                shares = passages.input_shares(spared, fed, block.shape, rate_hz)
+                heard = block if shares is None else block * (shares < 1)
+                output = stream.process(heard[:, channels])
+                waiting, fed = np.concatenate([waiting, block]), fed + len(block)
                 yield waiting[: len(output)], output
                 waiting = waiting[len(output) :]
             yield waiting, stream.flush().reshape(len(waiting), len(channels))

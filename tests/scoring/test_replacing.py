@@ -76,6 +76,7 @@ def test_a_ready_made_file_is_enhanced_as_the_command_would(evaluate, tmp_path, 
     source = write(tmp_path / "noisy/a.wav", noisy, 48000)
     for flags in [], ["--nolink_channels"], ["--nokeep_high_band"]:
         evaluate("--overwrite", *flags).check()
-        run_here(capsys, "enhance", source, tmp_path / "out.wav", "--overwrite", *flags).check()
+        same = "--checkpoint_dir=shipped", "--overwrite", *flags
+        run_here(capsys, "enhance", source, tmp_path / "out.wav", *same).check()
         scored = audio.read_mono(tmp_path / "report/examples/ready_made_0_enhanced.wav")
         np.testing.assert_allclose(scored, audio.read_mono(tmp_path / "out.wav"), atol=1e-5)
