@@ -31,9 +31,15 @@ def excerpt(rng: Generator, clip: np.ndarray, length: int) -> np.ndarray:
             return part / part.std()
 
 
-def measured(cleaner: Cleaner, path: Path, parts: Sequence[np.ndarray]) -> tuple[float, bool]:
-    """Returns the middle part's change in dB, and whether over 0.3 s of the others is left."""
-    whole = 0.05 * np.concatenate(parts)
+def measured(
+    cleaner: Cleaner, path: Path, parts: Sequence[np.ndarray], bed: np.ndarray
+) -> tuple[float, bool]:
+    """Returns the middle part's change in dB, and whether over 0.3 s of speech is left as it is.
+
+    `bed` lies under the last part.
+    """
+    alone = 0.05 * np.concatenate(parts)
+    whole = alone + 0.05 * np.pad(bed, (len(alone) - len(bed), 0))
     audio.write(path, whole.astype(np.float32), RATE_HZ)
     with audio.opened(path) as sound:
         [plan] = cleaner.plans(path, [sound])
@@ -41,7 +47,7 @@ def measured(cleaner: Cleaner, path: Path, parts: Sequence[np.ndarray]) -> tuple
     middle = slice(len(parts[0]), len(whole) - len(parts[2]))
     is_left = np.isclose(output, whole, rtol=1e-6, atol=0)
     is_left[middle] = False
-    loud = np.convolve(whole**2, np.full(1600, 1 / 1600), "same") > 0.1 * 0.05**2
+    loud = np.convolve(alone**2, np.full(1600, 1 / 1600), "same") > 0.1 * 0.05**2
     change_db = 20 * np.log10(output[middle].std() / whole[middle].std() + 1e-9)
     return change_db, (is_left & loud).sum() > 0.3 * RATE_HZ
 
@@ -76,9 +82,8 @@ def main() -> None:
             for number in rng.permutation(max(CASES, len(clips)))[: min(CASES, 5 * len(clips))]:
                 clip = clips[number % len(clips)]
                 parts = [voice(), excerpt(rng, clip, int(rng.uniform(3, 12) * RATE_HZ)), voice()]
-                bed = np.resize(parts[1], len(parts[2]))  # It goes on under the second sentence.
-                parts[2] = parts[2] + bed * 10 ** (-rng.uniform(5, 20) / 20)
-                results.append(measured(cleaner, Path(folder, "case.wav"), parts))
+                bed = np.resize(parts[1], len(parts[2])) * 10 ** (-rng.uniform(5, 20) / 20)
+                results.append(measured(cleaner, Path(folder, "case.wav"), parts, bed))
             changes_db, is_left = np.array(results).T
             shares = np.mean([np.abs(changes_db) <= 1, changes_db <= -12, is_left], axis=1)
             cells = kind, len(clips), len(results), *(f"{share:.0%}" for share in shares)
