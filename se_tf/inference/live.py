@@ -97,7 +97,9 @@ def running(
 
     gc.freeze()  # A collection then has little to look at, and cannot hold up a block.
     try:
-        outputs = min(library.query_devices(sink, "output")["max_output_channels"], 2)
+        device = library.query_devices(sink, "output")
+        # A sound server spreads mono by itself, and PipeWire adds 3 dB when it folds stereo down.
+        outputs = 1 if device["name"] == "pulse" else min(device["max_output_channels"], 2)
         with library.Stream(
             RATE_HZ,
             _BLOCK_SAMPLES,

@@ -80,7 +80,7 @@ def virtual_microphone() -> Iterator[None]:
         _pactl(
             "load-module", "module-null-sink", *sink, f"sink_properties=device.description={_SINK}"
         )
-        source = f"master={_SINK}.monitor", f"source_name={MICROPHONE}"
+        source = f"master={_SINK}.monitor", f"source_name={MICROPHONE}", "channels=1"
         _pactl(
             "load-module",
             "module-remap-source",
