@@ -9,12 +9,16 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import filelock
-
 from se_tf.util import signals
 from se_tf.util.errors import InputError
 
 _PARTIAL, _LOCK = ".se_tf-partial", "lock"
+
+
+def _lock(folder: Path) -> Any:
+    import filelock  # Models import this module, and must load with only Keras and NumPy.
+
+    return filelock.FileLock(folder / _LOCK)
 
 
 @contextlib.contextmanager
@@ -50,8 +54,8 @@ def filling(
     """
     (partial := path / _PARTIAL).mkdir(parents=True, exist_ok=True)
     try:
-        lock = filelock.FileLock(partial / _LOCK).acquire(timeout=0)
-    except filelock.Timeout:
+        lock = _lock(partial).acquire(timeout=0)
+    except TimeoutError:
         raise InputError(
             f"{path}: another run is writing here. Wait for it, or name another folder."
         ) from None
@@ -109,7 +113,7 @@ def drafting(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{uuid.uuid4().hex}{_PARTIAL}")
     try:
         partial.mkdir(parents=True)
-        with filelock.FileLock(partial / _LOCK):
+        with _lock(partial):
             (draft := partial / f"draft{path.suffix}").touch()
             yield draft
             with open(draft, "r+b") as file:
@@ -141,7 +145,7 @@ def remove_partial_files(folder: Path) -> None:
             if path.is_file():
                 path.unlink()
             elif any(path.glob("draft*")):
-                with filelock.FileLock(path / _LOCK, timeout=0):
+                with _lock(path).acquire(timeout=0):
                     pass
                 shutil.rmtree(path)
 
