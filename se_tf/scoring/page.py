@@ -9,6 +9,7 @@ from se_tf.pages.tabular import Table, signed
 from se_tf.scoring.examples import Clip, Examples
 from se_tf.scoring.metrics.base import Metric
 from se_tf.scoring.utterances import CLIP_SECONDS
+from se_tf.storage import atomic
 
 
 def write(
@@ -27,7 +28,7 @@ def write(
     markup.write(
         path,
         "evaluation.html",
-        name=path.parent.name,
+        name=atomic.final(path).parent.name,
         tables=tables,
         weakest=weakest,
         meanings={metric.title: metric.meaning for metric in chosen},

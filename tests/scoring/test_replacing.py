@@ -35,6 +35,7 @@ def test_another_evaluation_needs_overwrite(evaluate, tmp_path):
     evaluate().check()
     (folder / "examples/mine.wav").write_text("Not the report's.")
     assert gain_db(folder, "ready_made") > 3
+    assert "<h1>Evaluation: report</h1>" in (folder / "report.html").read_text()
     evaluate().check()
     before = contents(folder)
     for flag in "--attenuation_limit_db=0", "--checkpoint_dir=shipped-offline", "--limit_test=1":
