@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from se_tf.inference.sound_server import ALSA_DEVICE
 from se_tf.inference.stream import Stream
 from se_tf.util.errors import InputError, named
 
@@ -99,7 +100,7 @@ def running(
     try:
         device = library.query_devices(sink, "output")
         # A sound server spreads mono by itself, and PipeWire adds 3 dB when it folds stereo down.
-        outputs = 1 if device["name"] == "pulse" else min(device["max_output_channels"], 2)
+        outputs = 1 if device["name"] == ALSA_DEVICE else min(device["max_output_channels"], 2)
         with library.Stream(
             RATE_HZ,
             _BLOCK_SAMPLES,

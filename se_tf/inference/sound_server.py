@@ -12,7 +12,8 @@ import platformdirs
 from se_tf.util.errors import InputError
 
 MICROPHONE, _SINK = "se_tf_microphone", "se_tf_cleaned"
-# What makes ALSA's way into the server, which PortAudio takes, use one of the server's devices.
+ALSA_DEVICE = "pulse"  # ALSA's way into the server, which PortAudio takes.
+# What makes that use one of the server's devices.
 _VARIABLES = {"input": "PULSE_SOURCE", "output": "PULSE_SINK"}
 
 

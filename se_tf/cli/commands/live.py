@@ -56,12 +56,13 @@ def main(given: Given) -> None:
             names["input"] = names["input"] or sound_server.real_microphone()
             for kind in (kind for kind in _KINDS if names[kind] in sound_server.devices(kind)):
                 sound_server.choose(kind, str(names[kind]))
-                names[kind] = "pulse"
+                names[kind] = sound_server.ALSA_DEVICE
             if not names["output"]:
                 stack.enter_context(sound_server.virtual_microphone())
-                names["output"] = "pulse"
-            if "pulse" in names.values() and not any(
-                x.startswith("pulse,") for x in live.device_names("output").values()
+                names["output"] = sound_server.ALSA_DEVICE
+            if sound_server.ALSA_DEVICE in names.values() and not any(
+                x.startswith(f"{sound_server.ALSA_DEVICE},")
+                for x in live.device_names("output").values()
             ):
                 raise InputError(
                     "ALSA has no way into the sound server. On Debian or Ubuntu: apt install "
